@@ -1,0 +1,1 @@
+"""The record: canonical JSON, the fold, the store and the wire APIs. No network."""

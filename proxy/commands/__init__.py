@@ -1,0 +1,1 @@
+"""One module per command. Each parses flags, calls the code that does the work, and prints."""

@@ -1,0 +1,1 @@
+"""Everything that reads a recording: analysis, exports and the inspector."""
