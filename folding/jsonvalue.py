@@ -9,6 +9,7 @@ import orjson
 Json = Any
 JsonObject = dict[str, Any]
 
+MAX_DEPTH = 256
 _EXACT_INTEGERS = 2**53
 
 
@@ -53,14 +54,16 @@ def key_order(key: str) -> bytes:
     return key.encode("utf-16-be", "surrogatepass")
 
 
-def canonical(value: Json) -> bytes:
+def canonical(value: Json, depth: int = 0) -> bytes:
     """The one spelling of a value that is hashed: sorted keys, no whitespace, numbers as doubles."""
+    if depth > MAX_DEPTH:
+        raise ValueError(f"JSON is nested more than {MAX_DEPTH} deep")
     kind = type(value)
     if kind is dict:
         keys = sorted(value) if "".join(value).isascii() else sorted(value, key=key_order)
-        return b"{%b}" % b",".join([b"%b:%b" % (dumps(key), canonical(value[key])) for key in keys])
+        return b"{%b}" % b",".join([b"%b:%b" % (dumps(key), canonical(value[key], depth + 1)) for key in keys])
     if kind is list:
-        return b"[%b]" % b",".join([canonical(item) for item in value])
+        return b"[%b]" % b",".join([canonical(item, depth + 1) for item in value])
     if kind is float or (kind is int and abs(value) > _EXACT_INTEGERS):
         return _double(float(str(value))).encode()  # through text, so that a huge integer becomes infinity
     return dumps(value)
