@@ -1,0 +1,58 @@
+"""The `llmfold` command. Only the module of the command that is called gets imported."""
+
+import io
+import os
+import sys
+from importlib import import_module
+from typing import cast
+
+import click
+
+from folding.errors import LlmfoldError
+from replay.terminal import plain
+
+COMMANDS = (
+    *("demo", "run", "serve"),
+    *("sessions", "replay", "explain", "diff", "search", "ui"),
+    *("resend", "export", "rm", "prune"),
+)
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        return cast(click.Command, import_module(f"proxy.commands.{cmd_name}").command)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="llmfold", prog_name="llmfold")
+def cli() -> None:
+    """Record what a program sends to an LLM API, and find out what it cost and why.
+
+    \b
+      llmfold demo                     a first recording, with no key or network
+      llmfold run -- python agent.py   record your own program
+      llmfold explain latest           why the context grew and the cache missed
+    """
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        cli(prog_name="llmfold", windows_expand_args=False)
+    except LlmfoldError as error:
+        _fail(str(error), error.exit_code)
+    except OSError as error:
+        where = f"{os.fsdecode(error.filename)}: " if isinstance(error.filename, str | bytes | os.PathLike) else ""
+        _fail(f"{where}{error.strerror or error}.", 2)
+
+
+def _fail(message: str, code: int) -> None:
+    print(f"llmfold: {plain(message)}", file=sys.stderr)
+    sys.exit(code)
