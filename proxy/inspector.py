@@ -1,0 +1,106 @@
+"""The inspector as a process: its socket, its settings and its end."""
+
+import asyncio
+import errno
+import gc
+import os
+import secrets
+import socket
+import sys
+import threading
+from pathlib import Path
+
+from aiohttp import web
+
+from folding.errors import LlmfoldError
+from folding.jsonvalue import JsonObject
+from proxy.guards import is_loopback
+from proxy.settings import ConfigFile, default_output_dir, variable_for
+from replay.inspector.server import make_app
+from replay.terminal import plain
+
+DEFAULT_PORT = 8485
+
+
+class FileSettings:
+    """The config file, read anew each time, under the `--dir` flag and the environment."""
+
+    def __init__(self, file: ConfigFile, flag: str | None) -> None:
+        self._file, self._flag = file, flag
+
+    def output_dir(self) -> Path:
+        return self._file.output_dir(self._flag)
+
+    def prices(self) -> JsonObject | None:
+        return self._file.read().get("prices")
+
+    def describe(self) -> JsonObject:
+        variable, values = variable_for("outputDir"), self._file.read()
+        return {
+            "outputDir": str(self.output_dir()),
+            "configured": values.get("outputDir") or "",
+            "default": str(default_output_dir()),
+            "configFile": str(self._file.path),
+            "overriddenBy": "--dir" if self._flag else variable if os.environ.get(variable) else None,
+            "proxyPort": os.environ.get(variable_for("port")) or values.get("port") or 8484,
+        }
+
+    def save_output_dir(self, text: str) -> None:
+        if not text.strip() or not text.isprintable():
+            raise LlmfoldError("Give the path of a folder.")
+        folder = self._file.path.parent / os.path.expanduser(text.strip())
+        nearest = next(path for path in (folder, *folder.parents) if path.exists())
+        if not nearest.is_dir():
+            raise LlmfoldError(f"{nearest} is a file, not a folder.")
+        self._file.update({"outputDir": text.strip()})
+
+
+def run_inspector(
+    file: ConfigFile, flag: str | None, *, host: str = "127.0.0.1", port: int | None = None, beside: bool = False
+) -> None:
+    """Serves until a signal comes or, if `beside`, until standard input closes."""
+    settings, token = FileSettings(file, flag), secrets.token_urlsafe(24)
+    folder = settings.output_dir()
+    listener = _listen(host, port)
+    bound, port = listener.getsockname()[:2]
+    everywhere = bound in ("0.0.0.0", "::")
+    shown = "127.0.0.1" if everywhere else f"[{host}]" if ":" in host else host
+    app = make_app(settings, token, hosts=[host, *([socket.gethostname()] if everywhere else [])])
+
+    async def announce(_: web.Application) -> None:  # by now a signal ends us cleanly
+        print(f"Inspector: http://{shown}:{port}/?token={token}", flush=True)
+        if beside:
+            with open(os.devnull, "wb") as nowhere:  # nobody reads on, and a full pipe would block us
+                os.dup2(nowhere.fileno(), 1)
+                os.dup2(nowhere.fileno(), 2)
+            return
+        print(f"Recordings: {plain(folder)}")
+        if not is_loopback(bound):
+            print("Other machines can reach it. The token and the recordings travel unencrypted.")
+        print("Press Ctrl-C to stop.", flush=True)
+
+    if beside:
+        threading.Thread(target=_end_with_parent, daemon=True).start()
+    app.on_startup.append(announce)
+    gc.freeze()
+    gc.set_threshold(50_000)
+    web.run_app(app, sock=listener, print=None, access_log=None, shutdown_timeout=0.2, loop=asyncio.new_event_loop())
+
+
+def _listen(host: str, port: int | None) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, DEFAULT_PORT if port is None else port), family=family)
+    except OSError as error:
+        if port is None and error.errno == errno.EADDRINUSE:
+            return _listen(host, 0)
+        cause = str(error.strerror).partition(" (while")[0]
+        raise LlmfoldError(
+            f"Cannot listen on {host} port {port or DEFAULT_PORT}: {cause}. Choose another --host or --port."
+        ) from None
+
+
+def _end_with_parent() -> None:
+    while os.read(sys.stdin.fileno(), 4096):
+        pass
+    os._exit(0)

@@ -1,0 +1,1 @@
+"""The web inspector. It draws what the rest of `replay` computes."""
