@@ -210,6 +210,6 @@ class Session:
 
 
 def _proved(body: bytes, wire: JsonObject) -> bytes:
-    if len(body) != wire["length"] or hashlib.sha256(body).hexdigest() != wire["sha256"]:
+    if hashlib.sha256(body).hexdigest() != wire["sha256"]:
         raise ValueError("the rebuilt bytes do not match their SHA-256")
     return body
