@@ -56,6 +56,11 @@ def tools(text, api, size):
     return defined
 
 
+def echoed_tools(seed):
+    """What the Responses workload sends, and its replies repeat."""
+    return tools(Text(seed + 2000), "responses", 25_000)
+
+
 def round_trip(text, api, size):
     """A tool call and its result."""
     call, name, path = f"call_{text.id()}", f"tool_{text.rng.randrange(8)}", {"p0": f"src/{text.id()[:8]}.py"}
