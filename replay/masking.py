@@ -1,0 +1,144 @@
+"""Replaces secrets with placeholders, in exports and cassettes alike, and puts them back.
+
+A placeholder comes from a hash of its secret: the same everywhere, and different for different secrets.
+"""
+
+import hashlib
+import re
+from collections.abc import Iterable, Iterator
+
+from folding import layout
+from folding.bodies import Chunks
+from folding.jsonvalue import Json, dumps, loads
+from folding.reader import Session
+from folding.rows import Log
+from replay.secrets import MIN_LENGTH, TOKEN, Secret, secrets_in
+from replay.splices import Splice, spliced, spliced_chunks, stream_splices, without_logprobs
+from replay.terminal import counted
+
+PLACEHOLDER = r"\[masked:[0-9a-f]{14}\]"
+
+_PLACEHOLDER = re.compile(PLACEHOLDER.encode())
+_WORDS = re.compile(rb"\\+[nrt]|(%b)" % TOKEN)
+_NEEDLESS_ESCAPE = re.compile(rb"\\(?:/|u00[2-7])")
+_FEW = 100
+
+
+def placeholder(secret: bytes) -> bytes:
+    return b"[masked:%b]" % hashlib.sha256(b"llmfold " + secret).hexdigest()[:14].encode()
+
+
+class Masker:
+    """Masks what it is given, and counts. A secret that it has met is masked wherever it turns up later."""
+
+    def __init__(self, known: dict[bytes, bytes] | None = None) -> None:
+        self.known = dict(known or {})  # secrets with no shape of their own, each with the one it is part of
+        self.originals: dict[bytes, bytes] = {}  # by placeholder
+        self.masked: set[bytes] = set()
+
+    @property
+    def count(self) -> int:
+        """Distinct secrets that were masked."""
+        return len(self.masked)
+
+    def summary(self) -> str:
+        return f"Masked {counted(self.count, 'secret')}."
+
+    def learn(self, session: Session) -> None:
+        """Meet a session's secrets first, so that they are also masked before the place that gives them away."""
+        for name in (layout.OBJECTS, layout.REQUESTS, layout.RESPONSES):
+            for _, line in Log(session.folder / name).read_on():
+                self._remember(line, secrets_in(line))
+
+    def text(self, text: str) -> str:
+        data = text.encode(errors="surrogatepass")
+        return text if (masked := self.data(data)) is data else masked.decode(errors="surrogatepass")
+
+    def value(self, value: Json) -> Json:
+        """Any JSON value. It is not changed in place."""
+        data = dumps(value)
+        return value if (masked := self.data(data)) is data else loads(masked)
+
+    def data(self, data: bytes) -> bytes:
+        """Text of any kind. Like the other methods, it returns its very argument if that holds no secret."""
+        return spliced(data, self._splices(data))
+
+    def json(self, data: bytes) -> bytes:
+        """A request, or a piece of one, as it was spelled. Some encoders escape `/`, `+` or quotes."""
+        if _NEEDLESS_ESCAPE.search(data):
+            try:
+                plain = dumps(loads(data))
+            except ValueError:
+                return self.data(data)
+            return data if (masked := self.data(plain)) is plain else masked
+        return self.data(data)
+
+    def reply(self, body: bytes, chunks: Chunks | None = None) -> tuple[bytes, Chunks]:
+        """A reply's body, streamed or not, and its chunks to fit. A secret may lie across a stream's events."""
+        chunks = chunks or []
+        for find in (lambda data: stream_splices(data, self._splices), self._document_splices):
+            splices = find(body)
+            body, chunks = spliced(body, splices), spliced_chunks(chunks, splices)
+        return body, chunks
+
+    def _document_splices(self, body: bytes) -> list[Splice]:
+        if not body.lstrip().startswith((b"{", b"[")):
+            return self._splices(body)
+        masked = self.json(body)
+        return [] if masked is body else [(0, len(body), without_logprobs(masked))]
+
+    def _remember(self, data: bytes, secrets: Iterable[Secret]) -> None:
+        for start, end, whole, plain in secrets:
+            if plain and end - start >= MIN_LENGTH:
+                self.known.setdefault(data[start:end], whole)
+
+    def _splices(self, data: bytes) -> list[Splice]:
+        secrets = list(secrets_in(data))
+        shaped = {secret.start for secret in secrets if not secret.plain}
+        secrets = [secret for secret in secrets if not (secret.plain and secret.start in shaped)]
+        self._remember(data, secrets)
+        splices: list[Splice] = []
+        for start, end, whole, _ in sorted([*secrets, *self._known_in(data)], key=lambda s: (s.start, -s.end)):
+            if not splices or start >= splices[-1][1]:
+                splices.append((start, end, placeholder(data[start:end])))
+                self.originals[splices[-1][2]] = data[start:end]
+                self.masked.add(whole)
+        return splices
+
+    def _known_in(self, data: bytes) -> Iterator[Secret]:
+        if len(self.known) > _FEW:  # a search for each would cost their number times the text
+            for word in _WORDS.finditer(data):
+                if word[1] in self.known:
+                    yield Secret(*word.span(), self.known[word[1]], True)
+            return
+        for text, whole in self.known.items():
+            end = 0
+            while (start := data.find(text, end)) >= 0:
+                end = start + len(text)
+                yield Secret(start, end, whole, True)
+
+
+class Unmasked(Masker):
+    """Keeps everything."""
+
+    def summary(self) -> str:
+        return "Nothing is masked."
+
+    def learn(self, session: Session) -> None:
+        pass
+
+    def json(self, data: bytes) -> bytes:
+        return data
+
+    def reply(self, body: bytes, chunks: Chunks | None = None) -> tuple[bytes, Chunks]:
+        return body, chunks or []
+
+    def _splices(self, data: bytes) -> list[Splice]:
+        return []
+
+
+def restored(body: bytes, chunks: Chunks, originals: dict[bytes, bytes]) -> tuple[bytes, Chunks]:
+    """A masked reply with the secrets put back that `originals` has."""
+    found = _PLACEHOLDER.finditer(body) if originals else ()
+    splices = [(*match.span(), originals[match[0]]) for match in found if match[0] in originals]
+    return spliced(body, splices), spliced_chunks(chunks, splices)
