@@ -51,6 +51,7 @@ class Api:
     echoes_request = False  # replies repeat the tools and instructions
     fetches_stored = False  # replies were generated, and paid for, by an earlier call
     system_key = ""
+    cache_mark = ""  # the field without which nothing is cached, where caching is not automatic
 
     def message(self, value: Json) -> Message:
         """One entry of the conversation list. Accepts any JSON."""

@@ -57,5 +57,5 @@ class Dsh(Api):
 
 def document_from_row(row: JsonObject) -> JsonObject:
     """A dump keeps no reply body, so its document is the assistant message that the blocks make."""
-    facts = {key: row[key] for key in ("reason", "usage", "interrupted") if key in row}
+    facts: JsonObject = {key: row[key] for key in ("reason", "usage", "interrupted") if key in row}
     return {"role": "assistant", "content": row.get("blocks") or [], **facts}

@@ -127,6 +127,7 @@ class Messages(Api):
     name = "messages"
     assembler = MessagesAssembler
     system_key = "system"
+    cache_mark = "cache_control"
 
     def message(self, value: Json) -> Message:
         if type(value) is not dict:

@@ -1,0 +1,111 @@
+"""`replay --summary`: what each call did, by thread and turn."""
+
+from collections.abc import Iterator
+
+from folding.jsonvalue import JsonObject
+from folding.reader import Session
+from replay.analysis import Analysis, Call, Prices, Thread, Totals, to_json
+from replay.tables import (
+    NOT_RECORDED,
+    clipped,
+    columns,
+    money,
+    percent,
+    print_lines,
+    short,
+    styled,
+    table,
+    with_progress,
+    wrapped,
+)
+from replay.terminal import counted, duration, plain, print_json
+
+_HEADER = ("#>", "What it did", "Msgs>", "New>", "Prompt>", "Hit>", "Out>", "Cost>", "Time>")
+
+
+def print_summary(
+    session: Session, as_json: bool, extra: JsonObject | None = None, prices: Prices | None = None
+) -> None:
+    analysis = Analysis(session, prices, with_progress)
+    if as_json:
+        parts = {"totals": analysis.totals(), "threads": analysis.threads, "calls": analysis.calls}
+        print_json({"session": session.id, **to_json(parts), "problems": analysis.problems, **(extra or {})})
+    else:
+        print_lines(_lines(analysis))
+
+
+def totals_line(name: str, totals: Totals) -> list[str]:
+    tokens, words = (
+        totals.tokens,
+        [counted(totals.calls, "call") + (f" ({totals.failed} failed)" if totals.failed else "")],
+    )
+    if tokens.prompt is None:
+        words.append(f"tokens {NOT_RECORDED}")
+    else:
+        cached = f"cache {NOT_RECORDED}" if tokens.hit_rate is None else f"{percent(tokens.hit_rate)} cached"
+        words.append(f"{tokens.prompt:,} prompt tokens ({cached})")
+        words += [] if tokens.output is None else [f"{tokens.output:,} output"]
+    words.append("price unknown" if totals.cost is None else money(totals.cost))
+    gaps = [f"usage {NOT_RECORDED} for {counted(totals.without_usage, 'call')}"] * bool(
+        totals.without_usage and tokens.prompt
+    )
+    gaps += [f"no price for {counted(totals.without_price, 'call')}"] * bool(
+        totals.without_price and totals.cost is not None
+    )
+    return [styled(line, "bold") for line in wrapped("; ".join([f"{name}: {', '.join(words)}", *gaps]))]
+
+
+def problem_lines(problems: list[str], limit: int = 5) -> list[str]:
+    shown = problems[:limit] + [f"and {len(problems) - limit:,} more"] * (len(problems) > limit)
+    return [styled(line, "red") for problem in shown for line in wrapped(f"Cannot be read: {problem}")]
+
+
+def _row(call: Call) -> list[str]:
+    changes, tokens = call.changes, call.tokens
+    counts = (("+", changes.new_indices()), ("-", changes.disappeared_indices()), ("~", changes.rewritten))
+    new = " ".join(f"{sign}{len(items)}" for sign, items in counts if items)
+    failures = sum(run.status == "failed" for run in call.tool_runs)
+    marks = [call.purpose] if call.purpose else []
+    marks += ["retry"] if call.attempts else []
+    marks += ["tool failed" if len(call.tool_runs) == 1 else f"{failures} failed"] if failures else []
+    did = "damaged" if call.damage else (f"[{', '.join(marks)}] " if marks else "") + call.did
+    figures = [short(tokens.prompt), percent(tokens.hit_rate), short(tokens.output), money(call.cost)]
+    return [
+        str(call.seq),
+        did,
+        str(call.message_count) if call.step else "",
+        new,
+        *figures,
+        "-" if call.ms is None else duration(call.ms),
+    ]
+
+
+def _heading(thread: Thread, number: int, models: set[str]) -> str:
+    origin = f", from call {thread.spawned_by}" if thread.spawned_by else ""
+    kind = "conversation" if thread.kind == "other" else thread.kind
+    return f"Thread {number}: {kind}{origin}" + (f" ({', '.join(sorted(models))})" if models else "")
+
+
+def _lines(analysis: Analysis) -> Iterator[str]:
+    yield from totals_line(analysis.session.id, analysis.totals())
+    if analysis.calls:
+        header, *rows = table(_HEADER, [_row(call) for call in analysis.calls], flexible=[1])
+        row_of = {
+            call.seq: styled(row, "red" if call.failed else "") for call, row in zip(analysis.calls, rows, strict=True)
+        }
+        width = columns()
+        yield from ("", header)
+        for number, thread in enumerate(analysis.threads, 1):
+            models = {model for seq in thread.calls if (model := analysis.call(seq).model)}
+            yield styled(clipped(plain(_heading(thread, number, models)), width), "bold")
+            segments = set(thread.segments[1:])
+            for turn in thread.turns:
+                if turn.prompt:
+                    yield styled(clipped(plain(f"Turn {turn.number}: {turn.prompt}"), width), "green")
+                for seq in turn.calls:
+                    if seq in segments and analysis.contexts[seq].compacted:
+                        yield styled("History compacted", "yellow")
+                    yield row_of[seq]
+        if others := [row_of[call.seq] for call in analysis.calls if not call.step]:
+            yield from (styled("Other calls", "bold"), *others)
+    yield from problem_lines(analysis.problems)
