@@ -1,0 +1,1 @@
+"""`llmfold run`: points a program at a proxy of its own, runs it, and reports."""

@@ -1,0 +1,77 @@
+"""What `run` says when the program has ended. Until then the terminal is the program's, so notices wait."""
+
+from collections import Counter
+from collections.abc import Callable
+
+from proxy.call import Call
+from proxy.console import outcome
+from proxy.launch.presets import Preset
+from replay.terminal import counted
+
+MAX_NOTICES = 20
+MAX_LISTED = 5
+
+
+class Report:
+    def __init__(self) -> None:
+        self._notices: dict[str, None] = {}
+        self._arrived = self._failed = self._without_usage = 0
+        self._last_failure = ""
+        self._tokens: Counter[str] = Counter()
+        self._calls: Counter[str] = Counter()  # by session
+        self._parents: dict[str, str | None] = {}
+        self._upstreams: dict[str, None] = {}
+
+    def say(self, text: str) -> None:
+        if len(self._notices) < MAX_NOTICES:
+            self._notices[text] = None
+
+    def observe(self, call: Call) -> None:
+        self._arrived += call.method not in ("GET", "HEAD", "OPTIONS") or call.recorded
+        if not call.receipt:
+            return
+        session = str(call.folder or call.session)
+        self._calls[session] += 1
+        self._parents.setdefault(session, call.parent_session)
+        self._upstreams[call.route.upstream.shown] = None
+        if call.tunnelled:
+            self.say("A WebSocket was relayed, and what passed through it is not recorded.")
+        elif call.reply and (call.reply.reason or {}).get("failure"):
+            self._failed += 1
+            self._last_failure = outcome(call)
+        elif call.api.is_step and not (call.reply and call.reply.usage):
+            self._without_usage += 1
+        self._tokens.update((call.reply.usage if call.reply else None) or {})
+
+    def lines(self, preset: Preset, code: int, command: Callable[[list[str]], str] | None) -> list[str]:
+        """`command` makes a line to paste."""
+        if not self._calls:
+            return [*self._notices, *([] if self._arrived else _nothing_arrived(preset, code))]
+        calls = counted(self._calls.total(), "call")
+        sessions = f" in {len(self._calls):,} sessions" if len(self._calls) > 1 else ""
+        lines = [f"Recorded {calls}{sessions}, to {', '.join(list(self._upstreams)[:MAX_LISTED])}."]
+        if self._failed:
+            lines.append(f"  Failed:  {counted(self._failed, 'call')}; the last: {self._last_failure}")
+        lines.append(f"  Tokens:  {self._token_line()}")
+        if command:
+            roots = [name for name, _ in self._calls.most_common() if self._parents[name] not in self._calls]
+            listed = [command(["explain", *["--"] * name.startswith("-"), name]) for name in roots[:MAX_LISTED]]
+            listed += [command(["sessions"])] * (len(listed) < len(self._calls))
+            lines += [f"  {'Next:' if index == 0 else '':8} {line}" for index, line in enumerate(listed)]
+        return [*self._notices, *lines]
+
+    def _token_line(self) -> str:
+        tokens = self._tokens
+        if not tokens:
+            return "not reported by the upstream"
+        prompt = tokens["inputTokens"] + tokens["cacheReadTokens"] + tokens["cacheWriteTokens"]
+        known = prompt and "cacheReadTokens" in tokens
+        cache = f"{tokens['cacheReadTokens'] / prompt:.0%} from the cache" if known else "cache use not reported"
+        missing = f"; {counted(self._without_usage, 'call')} reported none" if self._without_usage else ""
+        return f"{prompt:,} in ({cache}), {tokens['outputTokens']:,} out{missing}"
+
+
+def _nothing_arrived(preset: Preset, code: int) -> list[str]:
+    cause = f"exited with code {code}, perhaps before its first call" if code else "made none, or sent them elsewhere"
+    lines = [f"{preset.title} {cause}.", *preset.hint.splitlines()]
+    return ["No call arrived, so nothing was recorded.", *(f"  {line}" for line in lines)]
