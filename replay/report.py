@@ -180,6 +180,9 @@ def _edit(edit: ShownEdit, everything: bool) -> Iterator[str]:
             "added": (f"{{+{text}+}}", "green"),
         }
         text, colour = marks[kind]
+        if kind != "same" and room - used < width_of(text) <= room:
+            yield f"    {line}"
+            line, used = "", 0
         while text:
             piece = fitting(text, room - used)
             line, used, text = line + styled(piece, colour), used + width_of(piece), text[len(piece) :]

@@ -35,24 +35,23 @@ def print_summary(
 
 
 def totals_line(name: str, totals: Totals) -> list[str]:
-    tokens, words = (
-        totals.tokens,
-        [counted(totals.calls, "call") + (f" ({totals.failed} failed)" if totals.failed else "")],
-    )
-    if tokens.prompt is None:
-        words.append(f"tokens {NOT_RECORDED}")
-    else:
-        cached = f"cache {NOT_RECORDED}" if tokens.hit_rate is None else f"{percent(tokens.hit_rate)} cached"
-        words.append(f"{tokens.prompt:,} prompt tokens ({cached})")
-        words += [] if tokens.output is None else [f"{tokens.output:,} output"]
-    words.append("price unknown" if totals.cost is None else money(totals.cost))
-    gaps = [f"usage {NOT_RECORDED} for {counted(totals.without_usage, 'call')}"] * bool(
-        totals.without_usage and tokens.prompt
-    )
-    gaps += [f"no price for {counted(totals.without_price, 'call')}"] * bool(
-        totals.without_price and totals.cost is not None
-    )
-    return [styled(line, "bold") for line in wrapped("; ".join([f"{name}: {', '.join(words)}", *gaps]))]
+    tokens = totals.tokens
+    calls = counted(totals.calls, "call") + (f" ({totals.failed} failed)" if totals.failed else "")
+    cost = "price unknown" if totals.cost is None else money(totals.cost)
+    if totals.without_price and totals.cost is not None:
+        cost += f" (no price for {counted(totals.without_price, 'call')})"
+    counts = [
+        (tokens.input, "input"),
+        (tokens.cache_read, "cache read"),
+        (tokens.cache_write or None, "cache write"),
+        (tokens.output, "output"),
+        (tokens.reasoning or None, "of it reasoning"),
+    ]
+    said = ", ".join(f"{count:,} {word}" for count, word in counts if count is not None) or NOT_RECORDED
+    if tokens.prompt is not None:
+        said += f"; hit rate {NOT_RECORDED if tokens.hit_rate is None else percent(tokens.hit_rate)}"
+        said += f"; {NOT_RECORDED} for {counted(totals.without_usage, 'call')}" if totals.without_usage else ""
+    return [*(styled(line, "bold") for line in wrapped(f"{name}: {calls}, {cost}")), *wrapped(said, 8, "Tokens:")]
 
 
 def problem_lines(problems: list[str], limit: int = 5) -> list[str]:

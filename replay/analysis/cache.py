@@ -195,6 +195,7 @@ class _Judge:
             before=_excerpt(edit, edit.before) if edit.path else None,
             after=_excerpt(edit, edit.after) if edit.path else None,
             detail="; ".join(filter(None, [change.detail or edit.note, said and f"the provider says: {said}"])),
+            index=change.position if change.position >= 0 else None,
             saved_tokens=_tokens_in(old, max(0, removed)) * (1 + self._later_calls[new.call.seq]) if saves else 0,
         )
 

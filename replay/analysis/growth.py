@@ -71,6 +71,16 @@ class Growth:
     heaviest: list[HeavyMessage]
 
 
+@dataclass(slots=True)
+class _Lineage:
+    """A message, with its later versions and copies. `weight` is that of all their bytes."""
+
+    seq: int
+    index: int | None
+    piece: Piece
+    weight: Weight = Weight()  # noqa: RUF009
+
+
 class Weights:
     """For each call, the weight of it and all its descendants: what a byte that it adds goes on to cost."""
 
@@ -81,29 +91,36 @@ class Weights:
             for child in context.children:
                 weight = weight.plus(self._below[child])
             self._below[context] = weight
-        self.by_key: dict[int, Weight] = {}
-        self.first: dict[int, tuple[int, int | None, Piece]] = {}
+        self._by_key: dict[int, _Lineage] = {}
+        self.lineages: list[_Lineage] = []
         for context in analysis.contexts.values():
             self._add(context)
 
     def _add(self, context: Context) -> None:
-        changes, parent, below = context.call.changes, context.parent, self._below[context]
-        indices = changes.new_indices() + [index for _, index in changes.rewritten]
-        come: list[tuple[int | None, Piece]] = [(index, context.history.at(index)) for index in indices]
+        changes, parent, history = context.call.changes, context.parent, context.history
+        come: list[tuple[int | None, Piece, Piece | None]] = [(i, history.at(i), None) for i in changes.new_indices()]
+        come += [(j, history.at(j), parent.history.at(i)) for i, j in changes.rewritten if parent]
         gone = context.removed()
         if parent is None or changes.system:
-            come += [(None, context.system)] if context.system else []
+            come += [(None, context.system, parent.system if parent else None)] if context.system else []
             gone += [parent.system] if parent and parent.system else []
-        for index, piece in come:
-            self.first.setdefault(piece.key, (context.call.seq, index, piece))
-            self.by_key[piece.key] = self.by_key[piece.key].plus(below) if piece.key in self.by_key else below
-        for piece in gone:
-            self.by_key[piece.key] = self.by_key.get(piece.key, Weight()).plus(below, -1)
+        for index, piece, earlier in come:
+            if piece.key not in self._by_key and earlier:
+                self._by_key[piece.key] = self._by_key[earlier.key]
+            elif piece.key not in self._by_key:
+                self.lineages.append(_Lineage(context.call.seq, index, piece))
+                self._by_key[piece.key] = self.lineages[-1]
+        sends, tokens, cost = self._below[context]
+        for sign, pieces in ((1, [piece for _, piece, _ in come]), (-1, gone)):
+            for piece in pieces:
+                lineage, size = self._by_key[piece.key], _text_bytes(piece)
+                lineage.weight = lineage.weight.plus(Weight(sends, tokens * size, cost * size), sign)
 
     def of_message(self, context: Context, index: int) -> Weight:
-        """Of one copy of a message, from the call that added it on."""
-        own, every_copy = self._below[context], self.by_key.get(context.history.at(index).key)
-        return every_copy if every_copy and every_copy.sends < own.sends else own
+        """Of one byte of one copy of a message, from the call that added it on."""
+        own, piece = self._below[context], context.history.at(index)
+        every, size = self._by_key[piece.key].weight, max(1, _text_bytes(piece))
+        return Weight(every.sends, every.tokens / size, every.cost / size) if every.sends < own.sends else own
 
 
 def _text_bytes(piece: Piece) -> int:
@@ -123,17 +140,14 @@ def growth(analysis: Analysis, weights: Weights) -> Growth:
     )
     sources = [SourceGrowth(s.source, first.get(s.source, 0), s.bytes, next(iter(s.categories))) for s in shares]
 
-    def load(key: int) -> tuple[float, ...]:
-        weight, size = weights.by_key[key], _text_bytes(weights.first[key][2])
-        return size * weight.cost, size * weight.tokens, size * weight.sends
+    def load(lineage: _Lineage) -> tuple[float, ...]:
+        return round(lineage.weight.cost, 12), round(lineage.weight.tokens), lineage.piece.bytes * lineage.weight.sends
 
     heaviest = []
-    for key in heapq.nlargest(_HEAVIEST, weights.first, key=load):
-        (seq, index, piece), weight = weights.first[key], weights.by_key[key]
-        if size := _text_bytes(piece):
-            fact = max(piece.facts, key=lambda fact: fact.bytes)
-            heaviest.append(
-                HeavyMessage(seq, index, fact.source, fact.category, fact.preview, size, weight.sends, *weight.of(size))
-            )
+    for each in heapq.nlargest(_HEAVIEST, weights.lineages, key=load):
+        if size := _text_bytes(each.piece):
+            fact = max(each.piece.facts, key=lambda fact: fact.bytes)
+            what = (fact.source, fact.category, fact.preview)
+            heaviest.append(HeavyMessage(each.seq, each.index, *what, size, each.weight.sends, *each.weight.of(1)))
     seqs, sizes = [call.seq for call in calls], [call.context_bytes for call in calls]
     return Growth(seqs, sizes, [call.tokens.prompt for call in calls], peak.seq, sources, heaviest)

@@ -92,7 +92,8 @@ class Call:
     attempts: list[int] = field(default_factory=list)  # the failed calls that led to this one
     retried_by: int | None = None  # for a failed attempt, the call that it led to
     outcome: Outcome = "no-reply"
-    did: str = ""  # one line on what the reply was
+    did: str = ""  # one line on what the reply was, in English
+    said: str = ""  # the start of the reply's text
     tool_runs: list[ToolRun] = field(default_factory=list)
     tokens: Tokens = Tokens()
     cost: float | None = None  # US dollars
@@ -157,6 +158,7 @@ class CacheBreak:
     before: tuple[str, str, str] | None  # the text ahead of the change, the changed text, and the text behind
     after: tuple[str, str, str] | None
     detail: str
+    index: int | None = None  # of the message in the parent, where one changed
     saved_tokens: int = 0  # that later calls did not send, because this change removed them
 
 

@@ -40,6 +40,13 @@ def _marks(piece: Piece) -> list[int]:
     return [hash((piece.key, *ids)), piece.key, *ids] if piece.role != "system" else []
 
 
+def _opening_mark(context: Context) -> int:
+    """Tells conversations apart whose last messages are all alike ("go on", "ok")."""
+    history = context.history
+    first = (history.at(index) for index in range(min(history.length, 16)))
+    return hash(("opening", next((piece.key for piece in first if piece.is_input), 0)))
+
+
 def _carries_reply(new: list[Piece], candidate: Context) -> bool:
     said = {fact.call_id or fact.digest for fact in candidate.reply}
     return any(
@@ -72,6 +79,7 @@ class Parents:
                 found += piece.is_input
                 if found == 2:
                     break
+        self._remember(context, [_opening_mark(context)])
         self._recent.append(context)
         if context.head.conversation:
             self._by_server_id[context.head.conversation] = context
@@ -119,6 +127,7 @@ class Parents:
             known += bool(marks) and piece.role == "assistant"
             if known == 2 or len(found) > 4 * _CANDIDATES or (marks and len(found) > _CANDIDATES and known):
                 break
+        found.update(dict.fromkeys(self._by_mark.get(_opening_mark(context), ())))
         usable = [other for other in found if other.call.api == context.call.api and not other.on_server]
         return sorted(usable, key=lambda other: -other.call.seq)
 

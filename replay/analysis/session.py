@@ -12,7 +12,7 @@ from folding.reader import Session, StoredCall, reading
 from replay.analysis.context import Context, Contexts, seconds
 from replay.analysis.model import SOURCE_NAMES, Call, Changes, Source, SourceShare, Thread, Totals, added_up
 from replay.analysis.parents import Link, Parents
-from replay.analysis.pieces import Piece, Sizes, count_into, respaced
+from replay.analysis.pieces import Piece, Sizes, count_into, preview, respaced
 from replay.analysis.prices import Prices, cost_of, tokens_in
 from replay.analysis.replies import describe, outcome_of, pair_results, reply_facts, run_of
 from replay.analysis.sources import SUMMARY, classify
@@ -169,7 +169,7 @@ class Analysis:
         elif stored.api.is_step and reply_id and not response.get("usage"):
             self._queued[reply_id] = call  # a background call, whose usage comes with a later GET
         if context := self.contexts.get(call.seq):
-            context.reply = reply_facts(response)
+            context.reply, call.said = reply_facts(response), preview(_said(context))
             for fact in context.reply:
                 if fact.kind == "tool-call":
                     call.tool_runs.append(run_of(fact, call.seq))
