@@ -1,17 +1,29 @@
 """The proxy's settings: flags over LLMFOLD_* variables over the file, which is read again when it changes."""
 
 import os
+import re
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal, get_origin
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveInt, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+)
 from pydantic.alias_generators import to_camel
 from yarl import URL
 
 from folding.errors import LlmfoldError
 from folding.jsonvalue import Json, JsonObject, loads
+from proxy.playback.rules import Rules
 from proxy.settings import ConfigFile, fold_key, variable_for
 
 MB = 1 << 20
@@ -47,6 +59,23 @@ def check_base_url(text: str) -> str:
     return str(url.with_fragment(None))
 
 
+def _not_a_switch(value: object) -> object:
+    """`"retentionDays": true` must not mean one day."""
+    if isinstance(value, bool):
+        raise ValueError("must be a number")
+    return value
+
+
+def size_in_bytes(value: object) -> int:
+    """From a number, or from text such as "10GB" or "64 MiB"."""
+    found = re.fullmatch(r"(\d{1,18}(?:\.\d+)?) ?(?:([kmgt])(i?))?b?", str(value).strip().lower())
+    if not found:
+        raise ValueError('must be a number of bytes, or a size such as "10GB"')
+    return int(float(found[1]) * (1024 if found[3] else 1000) ** " kmgt".index(found[2] or " "))
+
+
+Size = Annotated[PositiveInt, BeforeValidator(size_in_bytes)]
+Days = Annotated[PositiveFloat, BeforeValidator(_not_a_switch)]
 BaseUrl = Annotated[str, AfterValidator(check_base_url)]
 Name = Annotated[str, AfterValidator(lambda name: name.strip().lower())]
 
@@ -68,20 +97,42 @@ class Config(BaseModel):
     on_record_error: Literal["continue", "refuse"] = Field(
         "continue", description="When calls cannot be stored: forward them, or answer 503."
     )
-    max_request_bytes: PositiveInt = Field(256 * MB, description="A larger request gets 413.")
-    max_decoded_bytes: PositiveInt = Field(256 * MB, description="A request that inflates past this is stored as sent.")
-    max_response_bytes: PositiveInt = Field(64 * MB, description="How much of a reply is stored. All is forwarded.")
-    max_queued_bytes: PositiveInt = Field(256 * MB, description="Records held for a failing disk. More are lost.")
+    max_request_bytes: Size = Field(256 * MB, description="A larger request gets 413.")
+    max_decoded_bytes: Size = Field(256 * MB, description="A request that inflates past this is stored as sent.")
+    max_response_bytes: Size = Field(64 * MB, description="How much of a reply is stored. All is forwarded.")
+    max_queued_bytes: Size = Field(256 * MB, description="Records held for a failing disk. More are lost.")
     record_wait_seconds: NonNegativeFloat = Field(5, description="How long a call waits for a lagging writer.")
     shutdown_seconds: NonNegativeFloat = Field(20, description="How long open calls may go on after SIGTERM.")
+    retention_days: Days | None = Field(None, description="Delete sessions not written for this long. Unset: never.")
+    retention_bytes: Size | None = Field(
+        None, description='Delete the oldest sessions above this total, such as "10GB". Unset: never.'
+    )
+    log_format: Literal["text", "json"] = Field("text", description="How `serve` prints. Needs a restart.")
+    metrics_port: int | None = Field(
+        None, ge=0, le=65535, description="A second port, with only health and metrics. Needs a restart."
+    )
+    metrics_host: str | None = Field(None, min_length=1, description="Its address. Unset: `host`. Needs a restart.")
+    otlp_endpoint: BaseUrl | None = Field(
+        None, description="An OTLP/HTTP collector to send a span for each call to. Needs a restart."
+    )
+    trace_content: bool = Field(False, description="Whether spans hold the messages and the reply.")
+    playback: Rules = Field(
+        Rules.model_validate({}), description="What a request may differ in and still match a cassette."
+    )
     prices: dict[str, dict[str, NonNegativeFloat]] = Field({}, description="US dollars a million tokens, by model.")
 
     @cached_property
     def stored_headers(self) -> frozenset[str]:
         return frozenset([*self.record_headers, *self.session_headers, *self.parent_session_headers])
 
+    @cached_property
+    def keeps_request(self) -> bool:
+        """Whether a request's body is still needed once it is stored."""
+        return self.trace_content or self.on_record_error == "refuse"
+
 
 _KEYS = {field.alias or name: field for name, field in Config.model_fields.items()}
+_READ_AT_START = [name for name, field in Config.model_fields.items() if "Needs a restart" in str(field.description)]
 
 
 def _from_variable(key: str, text: str) -> Json:
@@ -122,17 +173,20 @@ class ConfigSource:
             # An editor empties or removes the file for a moment. Defaults would send calls to another upstream.
             if not self._stamp or not self._stamp[1]:
                 raise LlmfoldError(f"The config file {self.file.path} is empty or gone.")
-            old, self._config = self._config, self._load()
+            config = self._load()
         except LlmfoldError as error:
             self._say(f"{error} Keeping the last good config.")
             return
-        moved = (old.host, old.port) != (self._config.host, self._config.port)
-        self._say(f"Read {self.file.path} again." + (" A new host or port needs a restart." if moved else ""))
+        if self._file_stamp() != self._stamp:  # it was saved again as we read it, and we may have seen it empty
+            return
+        old, self._config = self._config, config
+        fixed = [to_camel(name) for name in _READ_AT_START if getattr(old, name) != getattr(self._config, name)]
+        self._say(f"Read {self.file.path} again." + (f" A new {' or '.join(fixed)} needs a restart." if fixed else ""))
 
     def _load(self) -> Config:
         values = self.file.read()
         spelled = {fold_key(key): key for key in _KEYS}
-        for key in values.keys() - _KEYS.keys() - {"$schema"}:
+        for key in sorted(values.keys() - _KEYS.keys() - {"$schema"}):
             if meant := spelled.get(fold_key(key)):  # ignoring "Upstream" would send calls to the default one
                 raise LlmfoldError(f'The config file {self.file.path} has "{key}"; the key is spelled "{meant}".')
             self._say(f'Unknown key "{key}" in {self.file.path}. It has no effect.')

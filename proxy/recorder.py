@@ -8,15 +8,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from folding.errors import LlmfoldError
-from folding.writer import RequestRecord, ResponseRecord
 from proxy.call import Call, Refusal
 from proxy.records import request_record, response_record
-from proxy.writers import Place, Writers, place_of
+from proxy.writers import Place, Record, Writers, place_of
 
 BATCH_SECONDS = 0.04  # waiting lets a batch share its lock and writes, and keeps the GIL from the first byte
+BATCH_BYTES = 2 << 20
 RETRY_SECONDS = 0.5
-HURRY_BYTES = 2 << 20
+MAX_RETRY_SECONDS = 5
 LAGGING_BYTES = 32 << 20
+FAILING_SHARE = 0.75  # of the queue, for sessions that cannot be written: they must not crowd out the others
 MAX_MARKED_SESSIONS = 10_000
 _OVERHEAD_BYTES = 4096
 
@@ -25,20 +26,23 @@ Observer = Callable[[Call], None]
 
 @dataclass(slots=True)
 class _Job:
+    """Half a call. Its record is made anew for each try, since a decoded body can be far larger than `size`."""
+
     call: Call
     is_reply: bool
     size: int
-    record: RequestRecord | ResponseRecord | None = None
     announced: bool = False
+    done: bool = False
 
 
 @dataclass(slots=True)
-class _Waiting:
+class _Backlog:
     """What one session has not stored yet."""
 
     info: dict[str, str]
     jobs: list[_Job] = field(default_factory=list)
     losses: int = 0
+    singly: bool = False  # after a fault, so that it costs only the call that causes it
     error: str | None = None
     retry_at: float = 0
 
@@ -46,12 +50,12 @@ class _Waiting:
 class Recorder:
     def __init__(self, say: Callable[[str], None]) -> None:
         self.observers: list[Observer] = []  # told of each ended call, on the recorder's thread
-        self.write_failures = self.faults = self.lost_calls = 0
+        self.write_failures = self.faults = self.lost_calls = self.received_bytes = self.stored_bytes = 0
         self._say = say
         self._writers = Writers()
         self._queue: deque[_Job] = deque()
-        self._waiting: dict[Place, _Waiting] = {}
-        self._losses: dict[Place, _Waiting] = {}
+        self._backlogs: dict[Place, _Backlog] = {}
+        self._losses: dict[Place, _Backlog] = {}  # on their way to the recorder's thread
         self._losses_lock = threading.Lock()
         # Each counter has one writing thread, so their differences need no lock.
         self._bytes_in = self._bytes_out = self._jobs_in = self._jobs_out = 0
@@ -89,182 +93,199 @@ class Recorder:
             await asyncio.sleep(0.005)
         if trouble and config.on_record_error == "refuse":
             call.recorded = False
-            raise Refusal(
-                503, "recording_failed", f'calls cannot be recorded ({trouble}), and `onRecordError` is "refuse".'
-            )
+            raise _refusal(trouble)
+
+    async def store_first(self, call: Call) -> None:
+        """For `refuse`: return once the whole request is on disk, so that no call goes upstream unrecorded."""
+        call.queued = True
+        job = self._put(call, False, len(call.body))
+        self._hurry.set()
+        while not job.done:
+            if trouble := self.trouble(call.config.record_wait_seconds):
+                raise _refusal(trouble)
+            await asyncio.sleep(0.001)
+        if call.lost:
+            raise _refusal("the recorder could not store this one")
 
     def begin(self, call: Call) -> None:
         """The request has arrived, as far as it will."""
         if call.queued or call.lost or not call.recorded:
             return
-        if self.queued_bytes >= call.config.max_queued_bytes and call.config.on_record_error != "refuse":
+        if self.queued_bytes >= FAILING_SHARE * call.config.max_queued_bytes and self._is_full(call):
             self._lose(call, "too many records are waiting for the disk")
         else:
             call.queued = True
-            self._put(_Job(call, False, len(call.body) + _OVERHEAD_BYTES))
+            self._put(call, False, len(call.body))
 
     def end(self, call: Call) -> None:
         self.begin(call)
-        if call.queued or self.queued_bytes < call.config.max_queued_bytes:
-            self._put(_Job(call, True, len(call.reply_body) + 64 * len(call.chunk_ends) + _OVERHEAD_BYTES))
-            if self.queued_bytes > HURRY_BYTES:
-                self._hurry.set()
+        size = len(call.reply_body) + 64 * len(call.chunk_ends)
+        if call.queued:
+            self._put(call, True, size + call.config.keeps_request * len(call.body))
+        elif self.queued_bytes < call.config.max_queued_bytes:  # only for the observers
+            self._put(call, True, size + len(call.body))
+        if self.queued_bytes > BATCH_BYTES:
+            self._hurry.set()
 
     def close(self, seconds: float) -> int:
         """Write everything out, giving up on a disk that is stuck for `seconds`. Returns the records left."""
         self._closing = True
         self._wake.set()
         self._hurry.set()
-        progress = -1
-        while self._thread.is_alive() and progress != (progress := self._jobs_out):
+        while self._thread.is_alive():
+            done, cpu = self._jobs_out, time.process_time()
             self._thread.join(seconds)
+            if done == self._jobs_out and time.process_time() - cpu < seconds / 20:  # else it parses a huge body
+                break
         if self.queued_records:
             self._say(f"{self.queued_records} records could not be stored: {self.trouble(0)}.")
         return self.queued_records
 
-    def _put(self, job: _Job) -> None:
+    def _put(self, call: Call, is_reply: bool, size: int) -> _Job:
+        job = _Job(call, is_reply, size + _OVERHEAD_BYTES)
         self._bytes_in += job.size
         self._jobs_in += 1
         self._queue.append(job)
         if not self._wake.is_set():
             self._wake.set()
+        return job
+
+    def _is_full(self, call: Call) -> bool:
+        backlog = self._backlogs.get(place_of(call))
+        full = self.queued_bytes >= call.config.max_queued_bytes or bool(backlog and backlog.error)
+        return full and call.config.on_record_error != "refuse"
 
     def _lose(self, call: Call, why: str) -> None:
-        call.lost = True
+        call.lost, place = True, place_of(call)
         with self._losses_lock:
             self.lost_calls += 1
-            place = place_of(call)
-            if place not in self._losses:
-                if len(self._losses) + len(self._waiting) >= MAX_MARKED_SESSIONS:
+            backlog = self._backlogs.get(place)
+            if place not in self._losses and not (backlog and backlog.losses):
+                if len(self._losses) + len(self._backlogs) >= MAX_MARKED_SESSIONS:
                     return
                 self._say(f"Calls of session {call.session} are being lost: {why}.")
-            self._losses.setdefault(place, _Waiting(_info(call))).losses += 1
+            self._losses.setdefault(place, _Backlog(_info(call))).losses += 1
 
     def _run(self) -> None:
         last_round = False
         while not last_round:
-            if not self._closing:
-                self._wake.wait(RETRY_SECONDS if self._waiting or self._losses else None)
+            pause = RETRY_SECONDS if self._backlogs or self._losses else self._writers.seconds_to_tidy
+            if not self._closing and self._wake.wait(pause):
                 self._hurry.wait(BATCH_SECONDS)
             self._wake.clear()
             self._hurry.clear()
             last_round = self._closing
             self._gather()
-            for place in list(self._waiting):
-                self._store(place, at_once=last_round)
-            self._error = next((waiting.error for waiting in self._waiting.values() if waiting.error), None)
+            self._store_all(at_once=last_round)
+            self._writers.tidy()
         self._writers.presence.withdraw()
 
     def _gather(self) -> None:
         for _ in range(len(self._queue)):
             job = self._queue.popleft()
             if not job.call.queued:
+                self._record(job)
                 self._finish(job)
-            elif waiting := self._waiting.get(place := place_of(job.call)):
-                waiting.jobs.append(job)
+            elif backlog := self._backlogs.get(place := place_of(job.call)):
+                backlog.jobs.append(job)
             else:
-                self._waiting[place] = _Waiting(_info(job.call), [job])
-        if not self._error:
+                self._backlogs[place] = _Backlog(_info(job.call), [job])
+        if self._losses:
             with self._losses_lock:
-                losses, self._losses = self._losses, {}
-            for place, lost in losses.items():
-                self._waiting.setdefault(place, _Waiting(lost.info)).losses += lost.losses
+                for place, lost in self._losses.items():
+                    self._backlogs.setdefault(place, _Backlog(lost.info)).losses += lost.losses
+                self._losses.clear()
 
-    def _store(self, place: Place, *, at_once: bool) -> None:
-        waiting = self._waiting[place]
-        if waiting.error and not at_once and time.monotonic() < waiting.retry_at:
-            return
+    def _store_all(self, *, at_once: bool) -> None:
+        for place, backlog in list(self._backlogs.items()):
+            if at_once or time.monotonic() >= backlog.retry_at:
+                self._store(place, backlog)
+            for job in backlog.jobs:  # held: the log and the metrics need not wait for the disk
+                if job.is_reply and not job.announced:
+                    self._record(job)
+                    self._announce(job)
+                    job.call.reply = None
+        self._error = next((backlog.error for backlog in self._backlogs.values() if backlog.error), None)
+
+    def _store(self, place: Place, backlog: _Backlog) -> None:
+        started = time.monotonic()
         try:
-            while waiting.jobs or waiting.losses:
-                self._busy_since = time.monotonic()
-                self._write_some(place, waiting)
+            while backlog.jobs or backlog.losses:
+                started = self._busy_since = time.monotonic()
+                self._store_batch(place, backlog)
         except OSError as error:
             why = error.strerror or "another process holds the session's lock"
-            if not waiting.error and not self._error:
+            if not self._error:
                 self._say(f"Cannot write to {place[0]}: {why}. Records are held and tried again.")
             self.write_failures += 1
-            self._error = waiting.error = why
-            waiting.retry_at = time.monotonic() + RETRY_SECONDS
-            self._busy_since = None
-            for job in waiting.jobs:
-                if job.is_reply:
-                    self._announce(job)
+            self._error = backlog.error = why
+            # A try that is slow to fail, as on a long session, is made less often.
+            now = time.monotonic()
+            backlog.retry_at = now + min(RETRY_SECONDS + 5 * (now - started), MAX_RETRY_SECONDS)
         else:
-            del self._waiting[place]
-            self._busy_since = None
-            if waiting.error:
-                self._say(f"The held records of session {waiting.info['sessionId']} are stored.")
+            del self._backlogs[place]
+            if backlog.error:
+                self._say(f"The held records of session {backlog.info['sessionId']} are stored.")
+        self._busy_since = None
 
-    def _write_some(self, place: Place, waiting: _Waiting) -> None:
+    def _store_batch(self, place: Place, backlog: _Backlog) -> None:
+        """Raises OSError if the disk fails. Waiting would cure no other fault."""
+        records: list[tuple[Call, Record]] = []
         count = size = 0
-        for job in waiting.jobs:
-            count, size = count + 1, size + job.size
-            if size > HURRY_BYTES:
+        for job in backlog.jobs:
+            count += 1
+            if (record := self._record(job)) and not job.call.lost:
+                records.append((job.call, record))
+                size += len(record.body) + _OVERHEAD_BYTES
+            if size > BATCH_BYTES or backlog.singly:
                 break
-        jobs = waiting.jobs[:count]
-        if not self._write(place, waiting, jobs):
-            for job in jobs:  # so that one record's fault costs only that call
-                if not self._write(place, waiting, [job]) and not job.call.lost:
-                    self._lose(job.call, "the recorder could not store them")
-                self._finish(waiting.jobs.pop(0))
-            waiting.losses = 0
-            return
-        del waiting.jobs[:count]
-        for job in jobs:
-            self._finish(job)
-
-    def _write(self, place: Place, waiting: _Waiting, jobs: list[_Job]) -> bool:
-        """Raises OSError if the disk fails, and returns False after a fault that waiting will not cure."""
-        sizes: list[int] = []
         try:
-            records = [(job.call, self._record(job)) for job in jobs if not job.call.lost]
-            with self._writers.transaction(place, waiting.info) as writer:
-                for call, record in records:
-                    before = writer.size
-                    if isinstance(record, RequestRecord):
-                        call.receipt = writer.add_request(record)
-                    elif call.receipt:
-                        writer.add_response(call.receipt, record)
-                    sizes.append(writer.size - before)
-                if waiting.losses:
-                    writer.add_loss(time.time(), waiting.losses)
+            self.stored_bytes += self._writers.write(place, backlog.info, records, backlog.losses)
+            self.received_bytes += size - _OVERHEAD_BYTES * len(records)
+        except OSError:
+            raise
         except Exception as error:
-            for job in jobs:
-                if not job.is_reply:
-                    job.call.receipt = None
-            if isinstance(error, OSError):
-                raise
+            if len(records) > 1:
+                backlog.singly = True
+                return
             self._note_fault(error)
-            return False
-        waiting.losses = 0
-        for (call, _), size in zip(records, sizes, strict=True):
-            call.stored_bytes += size
-            call.session_bytes = writer.size
-        return True
+            for call, _ in records:
+                self._lose(call, "the recorder could not store them")
+        backlog.losses = 0
+        for job in backlog.jobs[:count]:
+            self._finish(job)
+        del backlog.jobs[:count]
 
-    def _record(self, job: _Job) -> RequestRecord | ResponseRecord:
-        if job.record is None and job.is_reply:
-            job.record = response_record(job.call, self._note_fault)
-        elif job.record is None:
-            job.record = request_record(job.call, self._writers.presence.id)
-        return job.record
+    def _record(self, job: _Job) -> Record | None:
+        call = job.call
+        try:
+            if job.is_reply:
+                return response_record(call, (lambda _: None) if job.announced else self._note_fault)
+            return request_record(call, self._writers.presence.id)
+        except Exception as error:
+            if not call.lost:
+                self._note_fault(error)
+                if call.queued:
+                    self._lose(call, "the recorder could not read them")
+            return None
 
     def _finish(self, job: _Job) -> None:
-        if job.is_reply:
+        if not job.is_reply:
+            if job.call.body_complete and not job.call.config.keeps_request:
+                job.call.body = bytearray()  # a long stream need not keep it
+        elif not job.announced:
             self._announce(job)
-        elif job.call.body_complete:
-            job.call.body = bytearray()  # a long stream need not keep it
+        job.done = True
         self._bytes_out += job.size
         self._jobs_out += 1
 
     def _announce(self, job: _Job) -> None:
-        if not job.announced:
-            job.announced = True
-            for observer in (lambda _: self._record(job), *self.observers):
-                try:
-                    observer(job.call)
-                except Exception as error:
-                    self._note_fault(error)
+        job.announced = True
+        for observer in self.observers:
+            try:
+                observer(job.call)
+            except Exception as error:
+                self._note_fault(error)
 
     def _note_fault(self, error: Exception) -> None:
         self.faults += 1
@@ -272,6 +293,10 @@ class Recorder:
         self._say(
             str(error) if isinstance(error, LlmfoldError) else f"A fault while recording: {type(error).__name__}."
         )
+
+
+def _refusal(trouble: str) -> Refusal:
+    return Refusal(503, "recording_failed", f'calls cannot be recorded ({trouble}), and `onRecordError` is "refuse".')
 
 
 def _info(call: Call) -> dict[str, str]:
