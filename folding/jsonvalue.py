@@ -64,7 +64,7 @@ def canonical(value: Json, depth: int = 0) -> bytes:
         return b"{%b}" % b",".join([b"%b:%b" % (dumps(key), canonical(value[key], depth + 1)) for key in keys])
     if kind is list:
         return b"[%b]" % b",".join([canonical(item, depth + 1) for item in value])
-    if kind is float or (kind is int and abs(value) > _EXACT_INTEGERS):
+    if isinstance(value, float) or (kind is int and abs(value) > _EXACT_INTEGERS):
         return _double(float(str(value))).encode()  # through text, so that a huge integer becomes infinity
     return dumps(value)
 

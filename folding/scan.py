@@ -4,9 +4,12 @@ No step decodes or parses more than one window, so a huge body neither holds the
 """
 
 import hashlib
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+
+import orjson
 
 from folding.jsonvalue import DECODER, MAX_DEPTH, Json, canonical, dumps, key_order, loads
 
@@ -39,6 +42,25 @@ class Piece:
         start = end - self.size
         for part in self.canonical:
             yield memoryview(body)[start + part.start : start + part.stop] if isinstance(part, range) else part
+
+
+class _Fraction(float):
+    """orjson refuses a subclass, and so never spells a float in its own way."""
+
+
+_DECODER = json.JSONDecoder(parse_float=_Fraction, parse_constant=DECODER.parse_constant)
+
+
+def _canonical(value: Json, depth: int) -> bytes:
+    """Sorted orjson output is canonical if it has no float, huge integer or character that UTF-16 sorts apart."""
+    if not depth:  # orjson's own nesting limit is below ours only from the top
+        try:
+            text = orjson.dumps(value, option=orjson.OPT_SORT_KEYS | orjson.OPT_STRICT_INTEGER)
+            if 0xEE not in text and 0xEF not in text:
+                return text
+        except orjson.JSONEncodeError:
+            pass
+    return canonical(value, depth)
 
 
 class Scanner:
@@ -92,7 +114,7 @@ class Scanner:
                 continue
             window_end = self._window_start + len(self._window)
             try:
-                value, end = DECODER.raw_decode(self._window, start - self._window_start)
+                value, end = _DECODER.raw_decode(self._window, start - self._window_start)
             except RecursionError:
                 raise ValueError(f"JSON is nested more than {MAX_DEPTH} deep") from None
             except ValueError:
@@ -102,14 +124,14 @@ class Scanner:
             end += self._window_start
             if end + 2 < window_end or window_end == len(self.body):  # else a number may go on
                 spelling = self.body[start:end]
-                return (value if spelling.isascii() else loads(spelling)), end
+                return (value if spelling.isascii() else _DECODER.decode(spelling.decode())), end
         return None
 
     def _value(self, start: int, depth: int) -> tuple[Canonical, int, int]:
         """Canonical text, end and number of list items."""
         if parsed := self._parse(start):
             value, end = parsed
-            return [canonical(value, depth)], end, len(value) if isinstance(value, list) else 0
+            return [_canonical(value, depth)], end, len(value) if isinstance(value, list) else 0
         if depth >= MAX_DEPTH:
             raise ValueError(f"JSON is nested more than {MAX_DEPTH} deep")
         mark, position = self.expect(start, b'"[{')

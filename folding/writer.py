@@ -48,6 +48,7 @@ class Receipt:
     seq: int
     sha1: str
     model: str | None
+    top: JsonObject
     messages: int
     new_messages: int  # that the session had never seen
     birth: bytes
@@ -113,7 +114,15 @@ class SessionWriter:
         row = folded.row
         new = len(self.fold.added_since(known).intersection(row["suffix"]))
         return Receipt(
-            self._seq, row["sha1"], row["model"], row["messageCount"], new, self._birth, folded.echo_refs, folded.echo
+            seq=self._seq,
+            sha1=row["sha1"],
+            model=row["model"],
+            top=row["top"],
+            messages=row["messageCount"],
+            new_messages=new,
+            birth=self._birth,
+            echo_refs=folded.echo_refs,
+            echo=folded.echo,
         )
 
     def add_response(self, receipt: Receipt, response: ResponseRecord) -> None:

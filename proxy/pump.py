@@ -15,8 +15,21 @@ SLOW_CLIENT_BYTES = 256 << 10
 
 
 def take_arrived(content: StreamReader) -> bytes:
-    """The public `read_nowait` would raise a later error before it hands over what came first."""
-    return content._read_nowait(-1) if content.total_bytes and content._buffer else b""
+    """Empty the reader in one step.
+
+    Its `read_nowait` raises a later error before it hands over what came first, and runs the parser once more
+    for every HTTP chunk, which doubles the cost of a fast stream.
+    """
+    if not content.total_bytes or not content._buffer:
+        return b""
+    data = b"".join(content._buffer)
+    content._buffer.clear()
+    content._size = 0
+    if content._http_chunk_splits:
+        content._http_chunk_splits.clear()
+    if content._protocol._reading_paused:
+        content._protocol.resume_reading()
+    return data
 
 
 class Pump(asyncio.Protocol):

@@ -1,6 +1,6 @@
 """Forwards one call. The client is always served first; the recording gets a copy."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import suppress
 
 from aiohttp import ClientResponse, web
@@ -11,6 +11,7 @@ from proxy import tunnel
 from proxy.call import Call, Refusal
 from proxy.headers import Relayed, for_upstream
 from proxy.pump import Pump, take_arrived
+from proxy.recorder import Recorder
 from proxy.upstream import Upstreams
 
 UPSTREAM_BROKE = Cut("error", "the upstream's connection broke before the reply ended", "UPSTREAM_DISCONNECTED")
@@ -45,23 +46,26 @@ async def _slices(body: bytearray) -> AsyncIterator[bytes]:
 
 
 class Relay:
-    def __init__(self, upstreams: Upstreams, on_request: Callable[[Call], None]) -> None:
+    def __init__(self, upstreams: Upstreams, recorder: Recorder) -> None:
         self._upstreams = upstreams
-        self._on_request = on_request
+        self._recorder = recorder
 
     async def __call__(self, request: web.Request, call: Call) -> web.StreamResponse:
         if tunnel.is_upgrade(request):
             return await self._upgrade(request, call)
-        if call.method != "POST":  # aiohttp may send other methods twice, so their body must be whole
+        store_first = call.recorded and call.config.on_record_error == "refuse"
+        if store_first or call.method != "POST":  # aiohttp may send other methods twice, so their body must be whole
             await read_body(request, call)
         elif not call.body_complete:
             await _next_chunk(request, call)
         headers = for_upstream(request.headers)
         body: bytes | AsyncIterator[bytes] | None
         if call.body_complete:
-            self._on_request(call)
             small = len(call.body) <= 1 << 20 or call.method != "POST"
             body = (bytes(call.body) or None) if small else _slices(call.body)
+            if store_first:  # only now: the recorder lets go of `call.body` once it is stored
+                await self._recorder.store_first(call)
+            self._recorder.begin(call)
         else:
             body = self._while_arriving(request, call)
         try:
@@ -82,12 +86,12 @@ class Relay:
         while not call.body_complete:
             if chunk := await _next_chunk(request, call):
                 yield chunk
-        self._on_request(call)
+        self._recorder.begin(call)
 
     async def _upgrade(self, request: web.Request, call: Call) -> web.StreamResponse:
         tunnel.refuse_responses_socket(call)
         call.body_complete = True
-        self._on_request(call)
+        self._recorder.begin(call)
         upstream = await self._upstreams.send(call.method, call.route, tunnel.handshake(request), None)
         if upstream.status == 101:
             return await tunnel.run(request, call, upstream)

@@ -39,7 +39,7 @@ class Proxy:
         self.say = say
         self.recorder = Recorder(say)
         self.upstreams = Upstreams()
-        self.responder: Responder = Relay(self.upstreams, self.recorder.begin)
+        self.responder: Responder = Relay(self.upstreams, self.recorder)
         self.own_pages: dict[str, Callable[[], web.Response]] = {"health": self._health}
         self.open_calls: set[asyncio.Task[object] | None] = set()
         self.url = ""

@@ -63,9 +63,10 @@ def _report(session: Session, *, summary: bool, verify: bool, as_json: bool, asi
 
         verdict = verify_session(session)
     if summary:
+        from proxy.commands.pricing import configured_prices
         from replay.summary import print_summary
 
-        print_summary(session, as_json, **({"extra": {"verify": verdict.to_json()}} if verdict and as_json else {}))
+        print_summary(session, as_json, {"verify": verdict.to_json()} if verdict else None, configured_prices())
     elif verdict and as_json:
         print_json(verdict.to_json())
     if verdict and not as_json:

@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,6 +22,11 @@ PEERS = ["mitmproxy", "mitmproxy, streaming", "claude-tap"]
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
+
+
+def _is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def command_of(bench, name, port, upstream, folder):
@@ -42,13 +48,11 @@ class Server:
     def __init__(self, command, port, folder=None):
         self.port, self.folder = port, folder
         home = {"HOME": str(folder), "XDG_DATA_HOME": str(folder)} if folder else {}
-        self.process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, env=os.environ | home)
-        while True:
-            assert self.process.poll() is None, f"{command[0]} did not start"
-            with socket.socket() as probe:
-                if probe.connect_ex(("127.0.0.1", port)) == 0:
-                    break
-            time.sleep(0.05)
+        with tempfile.TemporaryFile() as log:
+            self.process = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log, env=os.environ | home)
+            while not _is_listening(port):
+                assert self.process.poll() is None, log.seek(0) or log.read().decode()
+                time.sleep(0.05)
 
     def _tree(self):
         return [self.process.pid, *(child.pid for child in psutil.Process(self.process.pid).children(recursive=True))]
