@@ -1,0 +1,34 @@
+// The Export dialog.
+
+import { h } from "./dom.js";
+import { icon } from "./icons.js";
+import { t } from "./preferences.js";
+import { ask, toast } from "./widgets.js";
+
+const FORMATS = ["html", "markdown", "har", "json", "chat-jsonl"];
+
+function choice(name, label, options) {
+  return h("label.choice", label, h("select", { name }, options.filter(Boolean).map(([value, text]) => h("option", { value }, text))));
+}
+
+async function download(recording, seq, form) {
+  const options = { format: form.get("format"), scope: form.get("scope"), seq, mask: form.has("mask") ? 1 : 0 };
+  const { name, masked, blob } = await recording.read.export(options);
+  const href = URL.createObjectURL(blob);
+  h("a", { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60e3);
+  toast(`${name} · ${options.mask ? t("maskedCount", masked) : t("notMasked")}`);
+}
+
+export function exportButton(recording, selected) {
+  function open() {
+    const row = recording.rows.get(selected());
+    const body = [
+      choice("format", t("format"), FORMATS.map((format) => [format, t(`format.${format}`)])),
+      choice("scope", t("scope"), [["session", t("wholeSession")], row?.turn && ["turn", t("thisTurn")], row && ["call", t("call", `${row.seq}`)]]),
+      h("label.check", h("input", { type: "checkbox", name: "mask", checked: true }), t("mask")),
+    ];
+    ask(t("export"), body, t("download"), (form) => download(recording, row?.seq, form));
+  }
+  return h("button", { onclick: open }, icon("download"), t("export"));
+}

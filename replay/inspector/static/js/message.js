@@ -1,0 +1,58 @@
+// One message of the dialogue.
+
+import { h } from "./dom.js";
+import { bytes, visible } from "./format.js";
+import { t, translated } from "./preferences.js";
+import { mediaView } from "./media.js";
+import { longText } from "./text.js";
+import { resultCard, toolCard } from "./toolcard.js";
+import { fold, problem, swatch } from "./widgets.js";
+
+function folded(label, part, body, open) {
+  const summary = [swatch(part.kinds.includes("reasoning") ? "reasoning" : part.source), h("strong", label), h("span.clip.muted", visible(part.text.slice(0, 200)))];
+  return fold("aside", summary, body, open);
+}
+
+/** Null if the filter leaves nothing of it. A message that a link points at has all its parts open. */
+export function messageView(recording, call, message, mark, isTarget) {
+  const { at, role, producedBy } = message;
+  if (message.error) return problem(message.error);
+  const wholePart = async (position) => (await recording.read.messages(call.seq, [at], true))[0].parts[position];
+  let asked = 0;
+
+  function partView(part, position) {
+    const run = part.kind === "tool-call" && message.runs[asked++];
+    if (recording.kinds.size && !part.kinds.some((kind) => recording.kinds.has(kind)) && !(run?.status === "failed" && recording.kinds.has("error"))) return null;
+    const load = async () => (part.hidden ? await wholePart(position) : part).text;
+    const text = (selector) => longText(part.text, { hidden: part.hidden, load, selector, ...(isTarget && { characters: 4000, lines: 80 }) });
+    if (part.kind === "tool-call") return toolCard(recording, part, run, load, isTarget && at !== "reply");
+    if (part.kind === "tool-result") return resultCard(part, () => text("code"), isTarget);
+    if (part.kind === "media") return mediaView(part, load);
+    if (part.kind === "reasoning") return folded(t("kind.reasoning"), part, () => text("thought"), isTarget || recording.kinds.has("reasoning"));
+    if (part.kind !== "text") return folded(visible(part.name || part.kind), part, () => text("code"), isTarget);
+    if (part.source === "injected") return folded(translated("category", part.category, visible(part.category)), part, text, isTarget);
+    return part.source === "system" && !isTarget ? longText(part.text, { hidden: part.hidden, load, characters: 280, lines: 3 }) : text();
+  }
+
+  const parts = message.parts.map(partView).filter(Boolean);
+  if (!parts.length && (at === "reply" || recording.kinds.size)) return null;
+  const sources = message.parts.map((part) => part.source);
+  const source = role === "assistant" ? "model" : (["user", "tool", "system", "injected", "tools"].find((name) => sources.includes(name)) ?? "system");
+  const links = [
+    producedBy && h("a.origin", { href: recording.link(producedBy, { tab: "dialogue", at: "reply" }) }, t("fromCall", `${producedBy}`)),
+    h("span", bytes(message.bytes)),
+    h("a.to-json", { href: recording.link(call.seq, at === "reply" ? { tab: "response" } : { tab: "json", at }) }, "JSON"),
+  ];
+  return h(
+    `article.message.from-${source}.${mark ? `is-${mark}` : ""}.${isTarget ? "target" : ""}`,
+    { "data-at": at },
+    h("span.index", typeof at === "number" && `${at}`),
+    h(
+      "header",
+      h("strong", { title: role }, t(`speaker.${source}`)),
+      mark && h(`a.chip.${mark}`, { href: recording.link(call.seq, { tab: "changes" }), tabindex: -1 }, t(`mark.${mark}`)),
+      h("span.links", links),
+    ),
+    h(".parts", parts.length ? parts : h("span.muted", t("emptyMessage"))),
+  );
+}
