@@ -5,7 +5,7 @@ A placeholder comes from a hash of its secret: the same everywhere, and differen
 
 import hashlib
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from folding import layout
 from folding.bodies import Chunks
@@ -35,6 +35,7 @@ class Masker:
         self.known = dict(known or {})  # secrets with no shape of their own, each with the one it is part of
         self.originals: dict[bytes, bytes] = {}  # by placeholder
         self.masked: set[bytes] = set()
+        self._wholes: dict[bytes, bytes] = {}
 
     @property
     def count(self) -> int:
@@ -44,11 +45,23 @@ class Masker:
     def summary(self) -> str:
         return f"Masked {counted(self.count, 'secret')}."
 
-    def learn(self, session: Session) -> None:
-        """Meet a session's secrets first, so that they are also masked before the place that gives them away."""
+    def learn(self, session: Session) -> bool:
+        """Meet a session's secrets first, so that they are also masked before the place that gives them away.
+
+        Returns whether its rows and objects hold any.
+        """
+        scout = Masker()
         for name in (layout.OBJECTS, layout.REQUESTS, layout.RESPONSES):
             for _, line in Log(session.folder / name).read_on():
-                self._remember(line, secrets_in(line))
+                scout.json(line)
+                self.known.update(scout.known)
+                scout.known.clear()
+        return bool(scout.masked)
+
+    def placed_in(self, output: bytes) -> set[bytes]:
+        """The secrets whose placeholders stand in `output`."""
+        found = set(_PLACEHOLDER.findall(output)) if self._wholes else set()
+        return {self._wholes[mark] for mark in found if mark in self._wholes}
 
     def text(self, text: str) -> str:
         data = text.encode(errors="surrogatepass")
@@ -81,27 +94,28 @@ class Masker:
             body, chunks = spliced(body, splices), spliced_chunks(chunks, splices)
         return body, chunks
 
+    def holds_known(self, data: bytes) -> bool:
+        """Whether a secret that was met before may be in this JSON. Far quicker than masking it."""
+        return bool(_NEEDLESS_ESCAPE.search(data) or next(self._known_in(data), None))
+
     def _document_splices(self, body: bytes) -> list[Splice]:
         if not body.lstrip().startswith((b"{", b"[")):
             return self._splices(body)
         masked = self.json(body)
         return [] if masked is body else [(0, len(body), without_logprobs(masked))]
 
-    def _remember(self, data: bytes, secrets: Iterable[Secret]) -> None:
-        for start, end, whole, plain in secrets:
-            if plain and end - start >= MIN_LENGTH:
-                self.known.setdefault(data[start:end], whole)
-
     def _splices(self, data: bytes) -> list[Splice]:
         secrets = list(secrets_in(data))
         shaped = {secret.start for secret in secrets if not secret.plain}
         secrets = [secret for secret in secrets if not (secret.plain and secret.start in shaped)]
-        self._remember(data, secrets)
+        for start, end, whole, plain in secrets:
+            if plain and end - start >= MIN_LENGTH:
+                self.known.setdefault(data[start:end], whole)
         splices: list[Splice] = []
         for start, end, whole, _ in sorted([*secrets, *self._known_in(data)], key=lambda s: (s.start, -s.end)):
             if not splices or start >= splices[-1][1]:
                 splices.append((start, end, placeholder(data[start:end])))
-                self.originals[splices[-1][2]] = data[start:end]
+                self.originals[splices[-1][2]], self._wholes[splices[-1][2]] = data[start:end], whole
                 self.masked.add(whole)
         return splices
 
@@ -124,8 +138,8 @@ class Unmasked(Masker):
     def summary(self) -> str:
         return "Nothing is masked."
 
-    def learn(self, session: Session) -> None:
-        pass
+    def learn(self, session: Session) -> bool:
+        return False
 
     def json(self, data: bytes) -> bytes:
         return data

@@ -1,6 +1,7 @@
 """The config's `playback` key: what two requests may differ in and still match."""
 
 import re
+from functools import lru_cache
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
@@ -46,6 +47,7 @@ class Rules(BaseModel):
     pace: Literal["instant", "recorded"] = Field("instant", description="Play replies at once, or as they arrived.")
 
 
+@lru_cache(maxsize=4096)
 def descend(paths: Paths, key: str | int) -> Paths:
     """The paths that go on below `key`."""
     below: set[JsonPath] = set()

@@ -1,0 +1,105 @@
+"""`llmfold export`"""
+
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from folding import layout
+from folding.errors import LlmfoldError
+from folding.locate import find_session, session_folders
+from proxy.commands.common import dir_option, output_dir
+from replay import exports
+from replay.terminal import byte_size, plain, print_bytes
+
+
+@click.command()
+@click.argument("name", metavar="SESSION", required=False)
+@click.option(
+    "--format",
+    "format_name",
+    type=click.Choice([*exports.FORMATS, "parquet"], case_sensitive=False),
+    required=True,
+    help="What to write.",
+)
+@click.option("--out", metavar="PATH", help="A file or folder, instead of standard output. Parquet: a folder or s3://.")
+@click.option("--seq", type=int, metavar="N", help="Only this call.")
+@click.option("--turn", metavar="N|latest", help="Only this turn, with its sub-agents.")
+@click.option("--thread", type=int, metavar="N", help="Only this thread, or the one that --turn counts in.")
+@click.option("--all", "every", is_flag=True, help="Every session, for parquet.")
+@click.option("--no-mask", is_flag=True, help="Keep keys, tokens and private keys.")
+@dir_option
+def command(
+    name: str | None,
+    format_name: str,
+    out: str | None,
+    seq: int | None,
+    turn: str | None,
+    thread: int | None,
+    every: bool,
+    no_mask: bool,
+    directory: str | None,
+) -> None:
+    """Write a session, a turn or one call in another format, with secrets masked.
+
+    \b
+      llmfold export latest --format markdown --turn latest
+      llmfold export latest --format html --out session.html
+    """
+    from proxy.commands.pricing import configured_prices
+    from replay.exports.job import Export
+
+    if every and (name is not None or format_name != "parquet"):
+        raise click.UsageError("--all goes with --format parquet, in place of SESSION.")
+    if name is None and not every:
+        raise click.UsageError("Missing argument 'SESSION'.")
+    root = output_dir(directory)
+    folders = session_folders(root) if name is None else [find_session(root, name)]
+    if format_name == "parquet":
+        if not out or (seq, turn, thread) != (None, None, None):
+            raise click.UsageError("--format parquet writes whole sessions, and needs --out: a folder or an s3:// URL.")
+        _parquet(folders, out, no_mask=no_mask)
+        return
+    job = Export(folders[0], seq, turn, not no_mask, configured_prices(), thread)
+    chunks, said = exports.write(format_name, job), []
+    if out is None and format_name == "html" and sys.stdout.isatty():
+        out = "."
+    if out is None or out == "-":
+        for chunk in chunks:
+            print_bytes(chunk)
+    else:
+        path = Path(out).expanduser()
+        path = path / job.file_name(format_name) if path.is_dir() or out.endswith(("/", os.sep)) else path
+        said.append(f"Wrote {path} ({byte_size(_save(path, chunks))}).")
+    for line in [*job.notes, *(f"Left out: {problem}." for problem in job.problems[:10])]:
+        print(plain(line), file=sys.stderr)
+    print(plain(" ".join([*said, job.masker.summary()])), file=sys.stderr)
+    sys.exit(1 if job.problems else 0)
+
+
+def _save(path: Path, chunks: Iterator[bytes]) -> int:
+    """A failed export leaves what was there. A device or a pipe is written directly."""
+    direct = path.exists() and not path.is_file()
+    target = path if direct else path.resolve()
+    draft = target if direct else target.with_name(f".{target.name}.{os.getpid()}")
+    try:
+        with open(draft, "wb", opener=layout.private) as file:
+            size = sum(map(file.write, chunks))
+        if not direct:
+            draft.replace(target)
+    except OSError as error:
+        raise LlmfoldError(f"Cannot write {path}: {error.strerror}.") from None
+    finally:
+        if not direct and draft.exists():
+            draft.unlink()
+    return size
+
+
+def _parquet(folders: list[Path], out: str, *, no_mask: bool) -> None:
+    from proxy.commands.pricing import configured_prices
+    from replay.exports.parquet import export_parquet
+    from replay.masking import Masker
+
+    print(plain(export_parquet(folders, out, None if no_mask else Masker(), configured_prices())), file=sys.stderr)

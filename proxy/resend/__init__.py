@@ -1,0 +1,1 @@
+"""Sends a recorded request again, and compares the replies."""

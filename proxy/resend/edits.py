@@ -1,0 +1,49 @@
+"""`--model` and `--set`: changes to a request's JSON."""
+
+from folding.errors import LlmfoldError
+from folding.jsonvalue import DECODER, Json, dumps
+from proxy.jsonpath import JsonPath, Wildcard, path_text, read_path
+
+Edit = tuple[JsonPath, Json]
+
+
+def read_edit(text: str) -> Edit:
+    """A value that is not JSON is text."""
+    path, rest = read_path(text)
+    if not path or not rest.startswith("=") or any(isinstance(step, Wildcard) for step in path):
+        raise LlmfoldError(f"--set {text[:60]!r} is not PATH=VALUE, as in temperature=0 or messages[-1].content=Hello.")
+    try:
+        return path, DECODER.decode(rest[1:])
+    except (ValueError, RecursionError):
+        return path, rest[1:]
+
+
+def edited(body: bytes, edits: list[Edit]) -> bytes:
+    if not edits:
+        return body
+    try:
+        request = DECODER.decode(body.decode("utf-8-sig"))  # keeps integers of any size
+    except (ValueError, RecursionError):
+        raise LlmfoldError("The request is not JSON, so it can only be sent as it is.") from None
+    for path, value in edits:
+        _set(request, path, value)
+    return dumps(request)
+
+
+def _set(holder: Json, path: JsonPath, value: Json) -> None:
+    """Makes missing objects on the way. The index after a list's last appends."""
+    for depth, step in enumerate(path):
+        where, is_last = path_text(path[:depth]) or "the request", depth == len(path) - 1
+        if not isinstance(holder, list if isinstance(step, int) else dict):
+            raise LlmfoldError(
+                f"Cannot set {path_text(path)}: {where} is no {'list' if type(step) is int else 'object'}."
+            )
+        if isinstance(step, int):
+            if not -len(holder) <= step < len(holder) + is_last:
+                raise LlmfoldError(f"Cannot set {path_text(path)}: the length of {where} is {len(holder)}.")
+            holder += [None] * (step == len(holder))
+        elif holder.get(step) is None:
+            holder[step] = {}
+        if is_last:
+            holder[step] = value
+        holder = holder[step]

@@ -1,0 +1,81 @@
+"""Sends a request through a proxy of its own, so that it is relayed and recorded like any other."""
+
+import re
+from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import quote
+
+import aiohttp
+from aiohttp import web
+from yarl import URL
+
+from folding import layout
+from folding.errors import LlmfoldError
+from folding.jsonvalue import JsonObject
+from proxy.call import Call
+from proxy.config import ConfigSource
+from proxy.resend.destination import Destination
+from proxy.server import Proxy, prepare_output_dir
+from proxy.settings import ConfigFile
+
+# What shapes the reply. The other stored headers describe the first call.
+_REPEATED = ("content-type", "accept", "user-agent", "anthropic-version", "anthropic-beta", "openai-beta")
+
+
+def _target(wire: JsonObject) -> str:
+    query = "&".join(f"{name}={value}" for name, value in wire.get("query", []) if value is not None)
+    if not re.fullmatch(r"/[!-~]*", wire["path"] + query) or re.search("[?#]", wire["path"]):
+        raise ValueError("its path is damaged")
+    return str(wire["path"]) + "?" * bool(query) + query
+
+
+class Resend:
+    """Checks everything when it is made. `run` sends."""
+
+    def __init__(self, wire: JsonObject, body: bytes, destination: Destination) -> None:
+        self._method, self._target, self._body, self._destination = wire["method"], _target(wire), body, destination
+        names = (*_REPEATED, "content-encoding") if wire.get("encoded") else _REPEATED
+        stored = {name: value for name in names if (value := wire["headers"].get(name)) and value.isprintable()}
+        self._headers = stored | destination.key_headers(wire)
+
+    async def run(
+        self, file: ConfigFile, flags: JsonObject, session: str, parent: str, say: Callable[[str], None]
+    ) -> tuple[Path, int]:
+        """Returns the folder and the number of the new call."""
+        name, ended = self._destination.upstream.name, list[Call]()
+        own = {"host": "127.0.0.1", "port": 0, "upstreams": {name: self._destination.base}}
+        source = ConfigSource(file, flags | own, say)
+        prepare_output_dir(source.current())
+        proxy = Proxy(source, say)
+        relay = proxy.responder
+
+        async def respond(request: web.Request, call: Call) -> web.StreamResponse:
+            call.recorded, call.parent_session = True, parent if parent != session else None
+            return await relay(request, call)
+
+        proxy.responder = respond
+        proxy.recorder.observers.append(ended.append)
+        await proxy.start()
+        try:
+            prefix = f"/s/{quote(session, safe='', errors='surrogateescape')}/u/{quote(name, safe='')}"
+            await self._post(URL(proxy.url + prefix + self._target, encoded=True))
+        finally:
+            await proxy.stop(1)
+        if not ended or not ended[0].receipt:
+            raise LlmfoldError("The call could not be recorded, so there is nothing to compare.")
+        return source.current().output_dir / layout.folder_name(session), ended[0].receipt.seq
+
+    async def _post(self, url: URL) -> None:
+        async def body() -> AsyncIterator[bytes]:
+            yield self._body
+
+        timeout = aiohttp.ClientTimeout(total=None)
+        headers = {**self._headers, "Content-Length": str(len(self._body))}
+        async with aiohttp.ClientSession(timeout=timeout, auto_decompress=False) as client:
+            with suppress(aiohttp.ClientError):  # the recording says how the call broke
+                async with client.request(
+                    self._method, url, data=body(), headers=headers, allow_redirects=False
+                ) as reply:
+                    async for _ in reply.content.iter_any():
+                        pass

@@ -1,0 +1,33 @@
+"""Writes a recording in other formats. An exporter is a module with `write(job) -> Iterator[bytes]`."""
+
+from collections.abc import Iterator
+from importlib import import_module
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from replay.exports.job import Export
+
+
+class Format(NamedTuple):
+    module: str
+    suffix: str
+    media_type: str
+
+
+FORMATS = {
+    "markdown": Format("markdown", ".md", "text/markdown; charset=utf-8"),
+    "html": Format("html", ".html", "text/html; charset=utf-8"),
+    "har": Format("har", ".har", "application/json"),
+    "json": Format("requests", ".json", "application/json"),
+    "chat-jsonl": Format("chat_jsonl", ".jsonl", "application/jsonl"),
+}
+
+
+def write(name: str, job: "Export") -> Iterator[bytes]:
+    """The export, piece by piece. Afterwards `job.masker` counts the secrets that it would have held."""
+    shown: set[bytes] = set()
+    for chunk in import_module(f"replay.exports.{FORMATS[name].module}").write(job):
+        shown |= job.masker.placed_in(chunk)
+        yield chunk
+    if name != "html":  # its data is packed, so all that was read counts
+        job.masker.masked = shown

@@ -1,0 +1,104 @@
+"""`har`: HTTP Archive 1.2, with the bodies as they were sent and received."""
+
+import base64
+import re
+from collections.abc import Iterator
+from http.client import responses
+from importlib.metadata import version
+from urllib.parse import unquote_plus, urlsplit
+
+from folding.errors import LlmfoldError
+from folding.jsonvalue import JsonObject, dumps
+from folding.reader import Session, StoredCall
+from replay.exports.job import Export
+
+NOT_RECORDED = "[not recorded]"
+
+_ENDS_IN_VERSION = re.compile(r"/v\d+[a-z0-9]*(?:/[^/]+)?$")
+_COMMON = {"httpVersion": "HTTP/1.1", "cookies": [], "headersSize": -1}
+
+
+def _headers(wire: JsonObject) -> list[JsonObject]:
+    """Bodies are stored decoded, so the header that says otherwise goes."""
+    return [
+        {"name": name, "value": NOT_RECORDED if value is None else value}
+        for name, value in wire.get("headers", {}).items()
+        if name != "content-encoding" or wire.get("encoded")
+    ]
+
+
+def _content(body: bytes, wire: JsonObject, encoding_key: str) -> JsonObject:
+    media_type = wire.get("headers", {}).get("content-type") or ""
+    try:
+        return {"mimeType": media_type, "text": body.decode()}
+    except UnicodeError:
+        return {"mimeType": media_type, "text": base64.b64encode(body).decode(), encoding_key: "base64"}
+
+
+def _request(session: Session, call: StoredCall) -> JsonObject:
+    wire, body = call.wire, session.request_bytes(call)
+    path = wire["path"]
+    if _ENDS_IN_VERSION.search(urlsplit(wire["upstream"]).path):
+        path = re.sub(r"^/v1(?=/|$)", "", path)
+    query = wire.get("query", [])
+    spelled = "&".join(f"{name}={value or ''}" for name, value in query if name)
+    return {
+        "method": wire["method"],
+        "url": wire["upstream"] + path + "?" * bool(spelled) + spelled,
+        **_COMMON,
+        "headers": _headers(wire),
+        "queryString": [
+            {"name": unquote_plus(name), "value": NOT_RECORDED if value is None else unquote_plus(value)}
+            for name, value in query
+            if name
+        ],
+        "bodySize": len(body),
+        **({"postData": _content(body, wire, "_encoding")} if body else {}),
+    }
+
+
+def _response(session: Session, call: StoredCall) -> JsonObject:
+    wire, body = call.response_wire, session.response_body(call)[0] if call.response else b""
+    status = wire.get("status", 0)  # 0 is how browsers write "no reply"
+    return {
+        "status": status,
+        "statusText": responses.get(status, ""),
+        **_COMMON,
+        "headers": _headers(wire),
+        "content": {"size": len(body), **_content(body, wire, "encoding")},
+        "redirectURL": "",
+        "bodySize": -1 if not status or "content-encoding" in wire["headers"] else len(body),
+    }
+
+
+def _entry(session: Session, call: StoredCall) -> JsonObject:
+    row = call.response or {}
+    total = row.get("ms", 0)
+    wait = min(total, total if (first := call.response_wire.get("firstByteMs")) is None else first)
+    remark = "no reply was recorded" if not row else "the reply did not end well" if row["interrupted"] else ""
+    return {
+        "startedDateTime": call.request["at"],
+        "time": total,
+        "request": _request(session, call),
+        "response": _response(session, call),
+        "cache": {},
+        "timings": {"send": 0, "wait": wait, "receive": total - wait},
+        "comment": ": ".join(filter(None, [f"call {call.seq}", remark])),
+    }
+
+
+def write(job: Export) -> Iterator[bytes]:
+    if not any(call.wire for call in job.calls):
+        raise LlmfoldError("dsh-llm-dump wrote this folder, and it keeps no HTTP to make a HAR from. Try `json`.")
+    creator = dumps({"name": "llmfold", "version": version("llmfold")})
+    yield b'{"log":{"version":"1.2","creator":%b,"entries":[' % creator
+    separator = b"\n"
+    for call in job.calls:
+        entry = None
+        with job.despite_damage(call):
+            entry = dumps(_entry(job.session, call))
+        if entry:
+            yield separator
+            yield entry
+            separator = b",\n"
+    yield b"\n]}}\n"
