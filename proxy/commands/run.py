@@ -7,12 +7,16 @@ import click
 
 from folding.errors import LlmfoldError
 from proxy.commands.common import config_option, dir_option, upstream_option
+from proxy.commands.ui import ui_option
+from proxy.playback.options import cassette_options
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.option("--session", metavar="NAME", help="Record every call in this session, whatever headers it has.")
 @upstream_option
 @click.option("--port", type=int, default=0, help="The proxy's port. Default: a free one.")
+@ui_option
+@cassette_options
 @config_option
 @dir_option
 @click.argument("words", metavar="-- CMD...", nargs=-1, type=click.UNPROCESSED)
@@ -34,9 +38,11 @@ def command(words: tuple[str, ...], **options: Any) -> None:
     for name in ("session", "upstream"):
         if options[name] == "":  # as from an unset shell variable
             raise LlmfoldError(f"--{name} is empty.")
+    if options["session"] and options["cassette"] is not None:
+        raise LlmfoldError("--session and --cassette both say where calls go. Give one of them.")
     path = find_program(words[0])
 
-    from proxy.launch.runner import Options, run
+    from proxy.launch.runner import Options, Run
     from proxy.process import run_loop
 
-    sys.exit(run_loop(run(path, list(words), Options(**options))))
+    sys.exit(run_loop(Run(path, list(words), Options(**options))()))

@@ -42,6 +42,16 @@ def _handle(number: int, handle: Callable[[int], None]) -> None:
         signal.signal(number, lambda *_: None if loop.is_closed() else loop.call_soon_threadsafe(handle, number))
 
 
+def wait_for_reader(ask: Callable[[], None]) -> None:
+    """Until Enter or Ctrl-C, if a person is at the terminal."""
+    if all(map(os.isatty, (0, 1, 2))) and (sys.platform == "win32" or _in_foreground()):
+        for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+            signal.signal(getattr(signal, name, signal.SIGINT), signal.default_int_handler)
+        with suppress(KeyboardInterrupt, OSError):
+            ask()
+            sys.stdin.buffer.readline()
+
+
 if sys.platform == "win32":
 
     async def run_program(path: str, words: list[str], environment: dict[str, str], started: Callable[[], None]) -> int:

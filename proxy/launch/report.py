@@ -1,10 +1,10 @@
 """What `run` says when the program has ended. Until then the terminal is the program's, so notices wait."""
 
 from collections import Counter
-from collections.abc import Callable
 
 from proxy.call import Call
-from proxy.console import outcome
+from proxy.commands.common import command_line
+from proxy.console import failure_code, outcome, prompt_tokens
 from proxy.launch.presets import Preset
 from replay.terminal import counted
 
@@ -30,41 +30,45 @@ class Report:
         self._arrived += call.method not in ("GET", "HEAD", "OPTIONS") or call.recorded
         if not call.receipt:
             return
-        session = str(call.folder or call.session)
-        self._calls[session] += 1
-        self._parents.setdefault(session, call.parent_session)
+        self._calls[call.session] += 1
+        self._parents.setdefault(call.session, call.parent_session)
         self._upstreams[call.route.upstream.shown] = None
         if call.tunnelled:
             self.say("A WebSocket was relayed, and what passed through it is not recorded.")
-        elif call.reply and (call.reply.reason or {}).get("failure"):
+        elif failure_code(call):
             self._failed += 1
             self._last_failure = outcome(call)
         elif call.api.is_step and not (call.reply and call.reply.usage):
             self._without_usage += 1
         self._tokens.update((call.reply.usage if call.reply else None) or {})
 
-    def lines(self, preset: Preset, code: int, command: Callable[[list[str]], str] | None) -> list[str]:
-        """`command` makes a line to paste."""
+    def lines(self, preset: Preset, code: int, directory: str | None, of_cassette: list[str] | None) -> list[str]:
+        """A cassette tells in its own lines what became of the calls."""
+        lines = [*self._notices, *([] if self._arrived else _nothing_arrived(preset, code)), *(of_cassette or [])]
         if not self._calls:
-            return [*self._notices, *([] if self._arrived else _nothing_arrived(preset, code))]
-        calls = counted(self._calls.total(), "call")
-        sessions = f" in {len(self._calls):,} sessions" if len(self._calls) > 1 else ""
-        lines = [f"Recorded {calls}{sessions}, to {', '.join(list(self._upstreams)[:MAX_LISTED])}."]
+            return lines
+        if of_cassette is None:
+            sessions = f" in {len(self._calls):,} sessions" if len(self._calls) > 1 else ""
+            upstreams = ", ".join(list(self._upstreams)[:MAX_LISTED])
+            lines.append(f"Recorded {counted(self._calls.total(), 'call')} to {upstreams}{sessions}.")
         if self._failed:
             lines.append(f"  Failed:  {counted(self._failed, 'call')}; the last: {self._last_failure}")
         lines.append(f"  Tokens:  {self._token_line()}")
-        if command:
-            roots = [name for name, _ in self._calls.most_common() if self._parents[name] not in self._calls]
-            listed = [command(["explain", *["--"] * name.startswith("-"), name]) for name in roots[:MAX_LISTED]]
-            listed += [command(["sessions"])] * (len(listed) < len(self._calls))
-            lines += [f"  {'Next:' if index == 0 else '':8} {line}" for index, line in enumerate(listed)]
-        return [*self._notices, *lines]
+        if of_cassette is None:
+            for index, words in enumerate(self._next_commands()):
+                lines.append(f"  {'' if index else 'Next:':8} {command_line(words, directory)}")
+        return lines
+
+    def _next_commands(self) -> list[list[str]]:
+        roots = [name for name, _ in self._calls.most_common() if self._parents[name] not in self._calls]
+        commands = [["explain", name] for name in roots[:MAX_LISTED] if not name.startswith("-")]
+        return commands + [["sessions"]] * (len(commands) < len(self._calls))
 
     def _token_line(self) -> str:
         tokens = self._tokens
         if not tokens:
             return "not reported by the upstream"
-        prompt = tokens["inputTokens"] + tokens["cacheReadTokens"] + tokens["cacheWriteTokens"]
+        prompt = prompt_tokens(dict(tokens))
         known = prompt and "cacheReadTokens" in tokens
         cache = f"{tokens['cacheReadTokens'] / prompt:.0%} from the cache" if known else "cache use not reported"
         missing = f"; {counted(self._without_usage, 'call')} reported none" if self._without_usage else ""

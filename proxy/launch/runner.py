@@ -5,26 +5,32 @@ import re
 import sys
 import tempfile
 import time
-from contextlib import ExitStack, suppress
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from folding.jsonvalue import JsonObject
-from proxy.commands.common import command_line
+from proxy.commands.ui import inspector_beside
 from proxy.config import Config, ConfigSource
-from proxy.launch.child import run_program
+from proxy.launch.child import run_program, wait_for_reader
 from proxy.launch.environment import redirect
 from proxy.launch.plan import make_plan
 from proxy.launch.presets import Preset, identify, program_name
 from proxy.launch.report import Report
 from proxy.launch.routes import OUTER_RUN, Routes
 from proxy.launch.sources import Settings
+from proxy.playback import open_cassette
 from proxy.process import allow_many_connections
 from proxy.server import Proxy, prepare_output_dir
 from proxy.settings import ConfigFile
 from replay.terminal import plain
 
+if TYPE_CHECKING:
+    from proxy.playback.player import Playback
+
+HOST = "127.0.0.1"
 GRACE_SECONDS = 2  # for calls of processes that the program left behind
 
 
@@ -35,6 +41,11 @@ class Options:
     port: int
     config: str | None
     directory: str | None
+    ui: bool
+    cassette: str | None
+    record: str | None
+    pace: str | None
+    no_mask: bool
 
 
 def tell(text: str) -> None:
@@ -52,36 +63,64 @@ def _one_session(config: Config) -> JsonObject:
     return {"sessionHeaders": [], "parentSessionHeaders": [], "recordHeaders": list(config.stored_headers)}
 
 
-async def run(path: str, words: list[str], options: Options) -> int:
-    """Returns the exit code. `path` is where the first of `words` was found."""
-    report, file = Report(), ConfigFile.find(options.config)
-    flags = {"upstream": options.upstream, "host": "127.0.0.1", "port": options.port, "outputDir": options.directory}
-    config = ConfigSource(file, flags, report.say).current()
-    preset, position = identify(words)
-    own = position + 1 if preset.programs else 1
-    settings = Settings(preset, words[own:], os.environ)
-    plan = make_plan(settings, config.upstream if options.upstream else None, config.upstream)
-    routes = Routes(plan, config.upstreams)
-    session = options.session or _new_session(preset, words[position])
-    named = {"upstreams": routes.upstreams} | (_one_session(config) if options.session else {})
-    prepare_output_dir(config)
-    proxy = Proxy(ConfigSource(file, flags | named, report.say), report.say, default_session=session)
-    proxy.responder = routes.guard(proxy.responder, report.say)
-    proxy.recorder.observers.append(report.observe)
-    await proxy.start()
-    with ExitStack() as stack:
-        try:
-            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="llmfold-")))
-            addresses = {key: proxy.url + route for key, route in routes.paths.items()}
-            arguments, environment = redirect(plan, addresses, scratch)
-            environment[OUTER_RUN] = f"{proxy.url}/s/{quote(os.fsencode(session), safe='')}"
-            for note in dict.fromkeys(plan.notes):
-                tell(note)
-            # The limit on open files is raised late, so that the program keeps its own.
-            code = await run_program(path, words[:own] + arguments, environment, allow_many_connections)
-        finally:
-            await proxy.stop(GRACE_SECONDS)
-    directory = str(config.output_dir) if options.config else options.directory
-    for line in report.lines(preset, code, lambda command: command_line(command, directory)):
-        tell(line)
-    return code
+class Run:
+    """Making one checks all that can be checked before the program starts."""
+
+    def __init__(self, path: str, words: list[str], options: Options) -> None:
+        self._path, self._options, self._report = path, options, Report()
+        self._file = ConfigFile.find(options.config)
+        flags = {"upstream": options.upstream, "host": HOST, "port": options.port, "outputDir": options.directory}
+        self._config = config = ConfigSource(self._file, flags, self._report.say).current()
+        self._preset, position = identify(words)
+        self._program = words[: position + 1 if self._preset.programs else 1]
+        settings = Settings(self._preset, words[len(self._program) :], os.environ)
+        self._plan = make_plan(settings, config.upstream if options.upstream else None, config.upstream)
+        self._routes = Routes(self._plan, config.upstreams)
+        self._session = options.session or _new_session(self._preset, words[position])
+        self._flags = flags | {"upstreams": self._routes.upstreams} | (_one_session(config) if options.session else {})
+        self._playback: Playback | None = None
+        if options.cassette is None:
+            prepare_output_dir(config)
+        else:
+            cassette, record = options.cassette, options.record
+            self._playback = open_cassette(cassette, record, config, pace=options.pace, no_mask=options.no_mask)
+
+    async def __call__(self) -> int:
+        """Returns the exit code."""
+        options, code = self._options, None
+        async with AsyncExitStack() as beside:
+            try:
+                async with AsyncExitStack() as stack:
+                    url = await self._start_proxy(stack)
+                    if options.ui:
+                        beside.enter_context(inspector_beside(self._config.output_dir, tell, self._file))
+                    code = await self._run_program(url, stack)
+            finally:
+                of_cassette, ok = self._playback.finish(code == 0) if self._playback else (None, True)
+            directory = str(self._config.output_dir) if options.config else options.directory
+            for line in self._report.lines(self._preset, code, directory, of_cassette):
+                tell(line)
+            if options.ui and code < 128:
+                wait_for_reader(lambda: tell("The inspector is still open. Press Enter to close it."))
+        return code or int(not ok)
+
+    async def _start_proxy(self, stack: AsyncExitStack) -> str:
+        say = self._report.say
+        proxy = Proxy(ConfigSource(self._file, self._flags, say), say, default_session=self._session)
+        proxy.responder = self._routes.guard(proxy.responder, say)
+        proxy.recorder.observers.append(self._report.observe)
+        if self._playback:
+            self._playback.attach(proxy)
+        await proxy.start()
+        stack.push_async_callback(proxy.stop, GRACE_SECONDS)
+        return proxy.url
+
+    async def _run_program(self, url: str, stack: AsyncExitStack) -> int:
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="llmfold-")))
+        addresses = {key: url + path for key, path in self._routes.paths.items()}
+        arguments, environment = redirect(self._plan, addresses, scratch)
+        environment[OUTER_RUN] = f"{url}/s/{quote(os.fsencode(self._session), safe='')}"
+        for note in dict.fromkeys(self._plan.notes):
+            tell(note)
+        # The limit on open files is raised late, so that the program keeps its own.
+        return await run_program(self._path, self._program + arguments, environment, allow_many_connections)

@@ -169,7 +169,8 @@ class ScriptedUpstream(ThreadingHTTPServer):
                 log.write(json.dumps(request) + "\n")
 
     def cached(self, prompt):
-        shared = max((len(os.path.commonprefix([prompt, earlier])) for earlier in self._prompts), default=0)
+        starts = (os.path.commonprefix([prompt, earlier]) for earlier in self._prompts)  # noqa: RUF071 (not paths)
+        shared = max(map(len, starts), default=0)
         self._prompts = [*self._prompts[-20:], prompt]
         return shared
 
