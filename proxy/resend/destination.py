@@ -10,6 +10,7 @@ from proxy.call import Upstream
 from proxy.config import Config, check_base_url
 from proxy.guards import is_loopback
 from proxy.routing import upstream_at
+from replay.masking import Masker
 
 USUAL_VARIABLES = {
     "api.openai.com": "OPENAI_API_KEY",
@@ -54,7 +55,7 @@ class Destination:
 
 def choose(wire: JsonObject, config: Config, named: str | None, key_env: str | None) -> Destination:
     """`named` is --upstream: a URL, or a name in the config."""
-    if key_env is not None and not re.fullmatch(r"[A-Za-z_]\w{0,63}", key_env):
+    if key_env is not None and (not re.fullmatch(r"[A-Za-z_]\w{0,63}", key_env) or Masker().text(key_env) != key_env):
         raise LlmfoldError("--key-env takes the name of an environment variable, not the key.")
     configured = {upstream_at(url).shown: url for url in filter(None, [config.upstream, *config.upstreams.values()])}
     given = configured.get(wire["upstream"]) if named is None else config.upstreams.get(named, named)

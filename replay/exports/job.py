@@ -36,7 +36,8 @@ class Export:
         self._prices = prices
         self.problems = list(self.session.problems)  # damage; the export goes on without what it cost
         self.notes: list[str] = []  # what the format has no place for
-        self.scope, self.turn, self._part = "session", None, ""
+        self.scope, self._part = "session", ""
+        self.turn: int | None = None
         self.calls: list[StoredCall] = self.session.calls
         one = self.session.call(seq)
         if seq is not None:
