@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from functools import lru_cache
 
 from folding.apis import Part
 from folding.apis.view import object_of, objects_in, spelled, text_of
@@ -16,8 +15,7 @@ from replay.analysis.sources import classify, split_injection, tool_status
 
 Place = int | str  # an index in the request's list, "system" or "reply"
 
-FILTERS = ("user", "model", "reasoning", "tool", "injected", "error")
-
+_FILTER_BITS = {"user": 1, "model": 2, "reasoning": 4, "tool": 8, "injected": 16, "error": 32}
 _BRIEF = 4000  # characters of a part that are sent before the reader asks for more
 _IMAGE_TYPE = re.compile(r"image/[\w.+-]+")
 _DATA_URL = re.compile(r"data:(image/[\w.+-]+)[;,]")
@@ -64,19 +62,22 @@ def links(analysis: Analysis, seq: int, at: Place) -> JsonObject:
     return {"producedBy": producer, "runs": to_json(paired)}
 
 
-@lru_cache(maxsize=1 << 17)
 def filter_mark(piece: Piece) -> str:
     """One character: "0" plus a bit for each filter that something in the message passes."""
-    kinds = {kind for fact in piece.facts for kind in _kinds(fact.source, fact.category, fact.status)}
-    return chr(ord("0") + sum(1 << bit for bit, kind in enumerate(FILTERS) if kind in kinds))
+    bits = 0
+    for fact in piece.facts:
+        for kind in _kinds(fact.source, fact.category, fact.status):
+            bits |= _FILTER_BITS.get(kind, 0)
+    return chr(ord("0") + bits)
 
 
-def strings(value: Json) -> Iterator[str]:
+def strings(value: Json, keys: tuple[str | int, ...] = ()) -> Iterator[tuple[str, tuple[str | int, ...]]]:
+    """Each string in a value, with the keys that lead to it."""
     if isinstance(value, str):
-        yield value
+        yield value, keys
     elif isinstance(value, list | dict):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from strings(item)
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from strings(item, (*keys, key))
 
 
 def _kinds(source: Source, category: str, status: str) -> list[str]:
@@ -132,7 +133,7 @@ def _part(part: Part, source: Source, category: str) -> JsonObject:
 def _media(text: str) -> JsonObject:
     """An embedded image's type and data, or the address of what lies elsewhere. APIs nest them differently."""
     value = object_of(loads(text))
-    texts = list(strings(value))
+    texts = [item for item, _ in strings(value)]
     for item in texts:
         if found := _DATA_URL.match(item):
             return {"mime": found[1], "text": item}

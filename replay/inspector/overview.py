@@ -41,6 +41,7 @@ def _row(analysis: Analysis, call: Call) -> JsonObject:
     row = {
         "seq": call.seq,
         "did": call.did,
+        "tool": call.tool_runs[0].name if len(call.tool_runs) == 1 else None,
         "outcome": call.outcome,
         "failed": call.failed,
         "messages": call.message_count,

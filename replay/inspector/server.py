@@ -10,8 +10,10 @@ from aiohttp.typedefs import Handler
 
 from folding.errors import LlmfoldError
 from folding.jsonvalue import Json, dumps
+from replay import exports
 from replay.analysis import Analysis, to_json
 from replay.analysis.diff import diff
+from replay.exports.job import Export
 from replay.inspector import assets
 from replay.inspector.detail import call_detail, request_body, tool_definitions
 from replay.inspector.guard import add_headers, guard
@@ -27,7 +29,7 @@ _WORTH_PACKING = range(8_000, 8_000_000)  # bytes; above that, packing takes lon
 
 def _number(query: Query, name: str) -> int | None:
     if name in query and not (query[name].isdecimal() and len(query[name]) < 16):
-        raise LlmfoldError(f"{name} must be a call's number.")
+        raise LlmfoldError(f"{name} must be a whole number.")
     return int(query[name]) if name in query else None
 
 
@@ -87,19 +89,15 @@ class _Routes:
 
     async def export(self, request: web.Request) -> web.StreamResponse:
         """Written to a file first: the page is told how many secrets were masked, and a fault is no short download."""
-        from replay import exports
-        from replay.exports.job import Export
-
         query, library = request.query, self._library
-        name, scope = query.get("format", ""), query.get("scope", "session")
-        if name not in exports.FORMATS or scope not in ("session", "turn", "call"):
-            raise LlmfoldError(f"The formats are {', '.join(exports.FORMATS)}, of a session, a turn or a call.")
+        if (name := query.get("format", "")) not in exports.FORMATS:
+            raise LlmfoldError(f"The formats are {', '.join(exports.FORMATS)}.")
         with tempfile.TemporaryFile() as file:
 
             def write() -> dict[str, str]:
                 folder, seq = library.folder(query.get("session", "")), _number(query, "seq")
-                selection = {"session": {}, "turn": {"turn_of": seq}, "call": {"seq": seq}}[scope]
-                job = Export(folder, **selection, mask=query.get("mask") != "0", prices=library.prices())
+                turn, thread = _number(query, "turn"), _number(query, "thread")
+                job = Export(folder, seq, turn, query.get("mask") != "0", library.prices(), thread)
                 file.writelines(exports.write(name, job))
                 disposition = f'attachment; filename="{job.file_name(name)}"'
                 return {"Content-Disposition": disposition, "X-Masked": str(job.masker.count)}

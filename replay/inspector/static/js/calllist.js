@@ -7,10 +7,15 @@ import { t } from "./preferences.js";
 
 const HEIGHTS = { thread: 34, turn: 28, segment: 24, call: 46 };
 const MARGIN = 300;
+const ERRANDS = ["title", "compaction"]; // threads with no turns to speak of
 const WELL = ["stop", "tool-calls"];
 
 export function outcomeBadge(state) {
   return h(`span.badge.is-${state}`, t(`outcome.${state}`));
+}
+
+function toolsAsked({ tool }, words) {
+  return tool && words.startsWith(tool) ? [h("b", tool), words.slice(tool.length)] : h("b", words);
 }
 
 export function callList(recording) {
@@ -35,7 +40,7 @@ export function callList(recording) {
       let before = { segment: 1 };
       for (const row of closed.has(id) ? [] : rows) {
         if (id && row.segment !== before.segment) add("segment", row.seq, row);
-        if (id && row.turn !== before.turn) add("turn", row.seq, row);
+        if (id && row.turn !== before.turn && !ERRANDS.includes(recording.threads.get(id).kind)) add("turn", row.seq, row);
         add("call", row.seq, row);
         before = row;
       }
@@ -67,7 +72,7 @@ export function callList(recording) {
         `a.${row.retriedBy ? "attempt" : ""}`,
         { href: recording.link(row.seq), "aria-current": row.seq === selected && "true", "data-seq": row.seq, title: words },
         h("span.seq", `${row.seq}`),
-        h("span.did.clip", words),
+        h("span.did.clip", row.outcome === "tool-calls" ? toolsAsked(row, words) : words),
         h("span.figures.clip", figures.filter(Boolean).join(" · ")),
         h(
           "span.marks",
@@ -82,9 +87,9 @@ export function callList(recording) {
   function paint(again) {
     const [from, to] = [scroller.scrollTop - MARGIN, scroller.scrollTop + scroller.clientHeight + MARGIN];
     const inView = lines.filter((line) => line.top >= from && line.top <= to);
-    const window = `${inView[0]?.key} ${inView.length}`;
-    if (window === painted && !again) return;
-    painted = window;
+    const extent = `${inView[0]?.key} ${inView.length}`;
+    if (extent === painted && !again) return;
+    painted = extent;
     const made = inView.map((line) => {
       const element = LINES[line.kind](line);
       element.classList.add("line", `${line.kind}-line`);

@@ -28,6 +28,15 @@ export function detailPane(recording) {
     const link = (tab) => recording.link(call.seq, { tab });
     const about = [call.model, call.step ? t("contextOf", call.messageCount, bytes(call.contextBytes)) : call.route, moment(call.at)];
     const tab = (name) => h("a", { href: link(name), "aria-current": name === wanted.tab && "page", "data-key": name }, t(`tab.${name}`));
+    const spawned = [...recording.threads.values()].filter(({ kind, spawnedBy }) => kind === "sub-agent" && spawnedBy === call.seq);
+    const origin = recording.threads.get(call.seq)?.spawnedBy;
+    const chips = [
+      origin && h("a.chip", { href: recording.link(origin) }, t("fromCall", `${origin}`)),
+      spawned.slice(0, 3).map(({ id }) => h("a.chip", { href: recording.link(id) }, t("startsThread", `${id}`))),
+      call.attempts.length > 0 && h("a.chip.rewritten", { href: link("response") }, t("afterAttempts", call.attempts.length)),
+      breakChip(recording, call),
+      call.parent && changeChips(call.changes, link("changes")),
+    ];
     refill(
       head,
       h(
@@ -39,7 +48,7 @@ export function detailPane(recording) {
       ),
       tokenChips(call),
       call.step && timeline(recording, call),
-      h(".tab-row", h("nav.tabs", TABS.map(tab)), h(".chips", breakChip(recording, call), call.parent && changeChips(call.changes, link("changes")))),
+      h(".tab-row", h("nav.tabs", TABS.map(tab)), h(".chips", chips)),
     );
   }
 

@@ -19,6 +19,12 @@ export function markOf({ changes, parent }, index) {
   return changes.rewritten.some(([, after]) => after === index) ? "rewritten" : null;
 }
 
+/** Where the divider goes: ahead of the last run of new messages, or of this turn's part of it. */
+export function firstNewOf({ changes, parent, turnStart }) {
+  const [start, stop] = (parent && changes.new.at(-1)) ?? [];
+  return stop > turnStart ? Math.max(start, turnStart) : start;
+}
+
 export async function unsplitBody(recording, call) {
   if (call.damage) return problem(call.damage);
   const body = await recording.read.request(call.seq);
@@ -29,6 +35,15 @@ function toolDefinitions(recording, call, open) {
   const one = ({ name, description, value }) => fold("definition", [h("code", visible(name)), h("span.clip.muted", visible(description))], () => jsonTree(value, 3));
   const summary = [swatch("tools"), h("strong", t("source.tools")), h("span.muted", `${t("tools", call.toolCount)} · ${bytes(call.toolBytes)}`)];
   return fold("group.definitions", summary, async () => (await recording.read.tools(call.seq)).map(one), open);
+}
+
+async function systemPrompt(recording, call, isTarget) {
+  const [message] = await recording.read.messages(call.seq, ["system"]);
+  const opening = h("span.muted.clip", `${bytes(message.bytes)} · `, visible(message.parts?.at(-1)?.text.slice(0, 200) ?? ""));
+  const summary = [swatch("system"), h("strong", t("source.system")), call.changes.system && h("span.chip.rewritten", t("mark.rewritten")), opening];
+  const group = fold("group.system", summary, () => messageView(recording, call, message, null, isTarget));
+  if (isTarget) await group.expand();
+  return group;
 }
 
 async function replySection(recording, call) {
@@ -43,7 +58,7 @@ async function conversation(recording, call, at) {
   const filter = KINDS.reduce((bits, kind, bit) => bits | (recording.kinds.has(kind) << bit), 0);
   const matching = (start, stop) => range(start, stop).filter((index) => !filter || (call.kinds.charCodeAt(index) - 48) & filter);
   const [history, turn] = [matching(0, call.turnStart), matching(call.turnStart, call.messageCount)];
-  const firstNew = call.parent ? call.changes.new.at(-1)?.[0] : undefined;
+  const firstNew = firstNewOf(call);
   const marks = [at, firstNew, ...call.changes.rewritten.slice(0, 4).map(([, after]) => after)];
   const draw = async (indices) =>
     (await recording.read.messages(call.seq, indices)).map((message) => [
@@ -52,22 +67,21 @@ async function conversation(recording, call, at) {
     ]);
   const list = (indices) => windowed(indices, firstShown(indices, marks), draw);
   const heading = (key, indices) => [h("strong", t(key)), h("span.muted", t("messagesAt", indices.length, span(indices)))];
-  const changed = history.filter((index) => markOf(call, index)).length;
-  const summary = history.length > 0 && [heading("history", history), changed > 0 && h("span.chip.rewritten", t("changedInside", changed))];
-  const earlier = summary && fold("group.history", summary, () => list(history));
+  const inside = (mark, count = history.filter((index) => markOf(call, index) === mark).length) => count > 0 && h(`span.chip.${mark}`, t(`change.${mark}`, count));
+  const earlier = history.length > 0 && fold("group.history", [heading("history", history), inside("new"), inside("rewritten")], () => list(history));
   const tools = call.toolCount > 0 && !filter && toolDefinitions(recording, call, at === "tools");
   const reply = later(() => replySection(recording, call), h(".reply"));
   const [system, current] = await Promise.all([
-    call.hasSystem && !filter && recording.read.messages(call.seq, ["system"]),
+    call.hasSystem && !filter && systemPrompt(recording, call, at === "system"),
     list(turn),
     earlier && (filter || history.includes(at)) && earlier.expand(),
     at === "tools" && tools && tools.expand(),
     reply.ready,
   ]);
   return [
-    call.onServer && h("p.notice", t("onServer")),
+    call.onServer && h("p.notice", t("onServer"), call.parent && h("a", { href: recording.link(call.parent) }, t("call", `${call.parent}`))),
     tools,
-    system && messageView(recording, call, system[0], call.changes.system && "rewritten", at === "system"),
+    system,
     earlier,
     turn.length > 0 && h(".turn-heading", heading("thisTurn", turn)),
     current,
@@ -102,10 +116,11 @@ export async function dialogueTab(recording, call, { at }) {
     else for (const card of box.querySelectorAll(".reply .tool-card")) card.update(call.toolRuns);
   }
 
+  const counts = h("span.counts.clip", t("counts", call.turnStart, call.messageCount - call.turnStart));
   const target = at === "tools" ? box.querySelector(".definitions") : box.querySelector(".target");
   return {
-    content: [h(".toolbar", { role: "group", "aria-label": t("filter") }, h("span.muted", t("filter")), KINDS.map(toggle)), box],
-    focus: target ?? box.querySelector(".new-divider"),
+    content: [h(".toolbar", { role: "group", "aria-label": t("filter") }, h("span.muted", t("filter")), KINDS.map(toggle), counts), box],
+    focus: target ?? box.querySelector(".new-divider") ?? (call.parent && box.querySelector(".reply-divider")),
     refresh,
   };
 }

@@ -1,6 +1,7 @@
 // The data of an exported file, unfolded on demand. replay/exports/html.py describes its blocks.
 
 import { range } from "./dom.js";
+import { parse } from "./json.js";
 import { t } from "./preferences.js";
 
 const HITS = 200;
@@ -13,22 +14,17 @@ function block(id) {
 async function unpacked(id) {
   if (!block(id)) throw new Error(t("notInFile"));
   const packed = Uint8Array.from(atob(block(id)), (character) => character.charCodeAt(0));
-  return new Response(new Blob([packed]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
-}
-
-function strings(value) {
-  return typeof value === "string" ? [value] : Object.values(value ?? {}).flatMap(strings);
+  return parse(await new Response(new Blob([packed]).stream().pipeThrough(new DecompressionStream("gzip"))).text());
 }
 
 function object(number) {
-  return JSON.parse(block(`object-${number}`));
+  return parse(block(`object-${number}`));
 }
 
-/** A part's text is stored as its place among the strings of the message, where it is one of them. */
+/** A part's text is stored as the keys that lead to it, where the message holds it as it is. */
 function piece(number) {
   const message = object(number);
-  const texts = strings(message.value);
-  for (const part of message.parts ?? []) if (typeof part.text === "number") part.text = texts[part.text];
+  for (const part of message.parts) if (Array.isArray(part.text)) part.text = part.text.reduce((value, key) => value[key], message.value);
   return message;
 }
 

@@ -11,8 +11,9 @@ function choice(name, label, options) {
   return h("label.choice", label, h("select", { name }, options.filter(Boolean).map(([value, text]) => h("option", { value }, text))));
 }
 
-async function download(recording, seq, form) {
-  const options = { format: form.get("format"), scope: form.get("scope"), seq, mask: form.has("mask") ? 1 : 0 };
+async function download(recording, { seq, thread, turn } = {}, form) {
+  const selection = { thread: { thread }, turn: { thread, turn }, call: { seq } }[form.get("scope")];
+  const options = { format: form.get("format"), ...selection, mask: form.has("mask") ? 1 : 0 };
   const { name, masked, blob } = await recording.read.export(options);
   const href = URL.createObjectURL(blob);
   h("a", { href, download: name }).click();
@@ -25,10 +26,15 @@ export function exportButton(recording, selected) {
     const row = recording.rows.get(selected());
     const body = [
       choice("format", t("format"), FORMATS.map((format) => [format, t(`format.${format}`)])),
-      choice("scope", t("scope"), [["session", t("wholeSession")], row?.turn && ["turn", t("thisTurn")], row && ["call", t("call", `${row.seq}`)]]),
+      choice("scope", t("scope"), [
+        ["session", t("wholeSession")],
+        row?.thread && ["thread", t("thisThread")],
+        row?.thread && ["turn", t("thisTurn")],
+        row && ["call", t("call", `${row.seq}`)],
+      ]),
       h("label.check", h("input", { type: "checkbox", name: "mask", checked: true }), t("mask")),
     ];
-    ask(t("export"), body, t("download"), (form) => download(recording, row?.seq, form));
+    ask(t("export"), body, t("download"), (form) => download(recording, row, form));
   }
   return h("button", { onclick: open }, icon("download"), t("export"));
 }

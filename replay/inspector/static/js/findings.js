@@ -31,7 +31,7 @@ export function findingsPanel(recording) {
       { href: placeOf(recording, finding, finding.seq), title: titleOf(finding), "data-key": rank },
       sign(finding),
       h("span.clip", titleOf(finding)),
-      h("span.muted", loss(finding.tokens, finding.cost, finding.estimated) || t("calls", finding.calls.length)),
+      h("span.muted", loss(finding.tokens, null, finding.estimated) || t("calls", finding.calls.length), finding.cost != null && h("span.money", ` · ${money(finding.cost)}`)),
     );
   function draw() {
     refill(heading, t("findings"), recording.findings.length > 0 && h("span.count", `${recording.findings.length}`));

@@ -2,6 +2,7 @@
 
 import { h } from "./dom.js";
 import { visible } from "./format.js";
+import { isNested } from "./json.js";
 import { t } from "./preferences.js";
 import { longText } from "./text.js";
 import { fold } from "./widgets.js";
@@ -13,13 +14,13 @@ export function keyLabel(key) {
   return key != null && h(typeof key === "number" ? "span.json-index" : "span.json-key", visible(`${key}`.slice(0, 200)));
 }
 
-function glimpse(value) {
-  const shown = (item) => (item && typeof item === "object" ? (Array.isArray(item) ? "[…]" : "{…}") : JSON.stringify(typeof item === "string" ? item.slice(0, 60) : item));
+export function glimpse(value, length = 60) {
+  const shown = (item) => (isNested(item) ? (Array.isArray(item) ? "[…]" : "{…}") : JSON.stringify(typeof item === "string" ? item.slice(0, length) + (item.length > length ? "…" : "") : item));
   if (Array.isArray(value)) return t("items", value.length);
   return visible(Object.keys(value).slice(0, 4).map((key) => `${key.slice(0, 60)}: ${shown(value[key])}`).join(", "));
 }
 
-export function children(value, depth, from = 0) {
+function children(value, depth, from = 0) {
   const keys = Array.isArray(value) ? [...value.keys()] : Object.keys(value);
   const rest = keys.length - from - BATCH;
   const more = h("button.link", { onclick: () => more.replaceWith(...children(value, 0, from + BATCH)) }, t("showMore", rest));
@@ -29,15 +30,11 @@ export function children(value, depth, from = 0) {
 /** Open `depth` levels deep. */
 export function jsonNode(key, value, depth) {
   if (typeof value === "string") return h(".json-leaf", keyLabel(key), longText(value, { selector: "json-string", characters: 600, lines: 8 }));
-  const isList = Array.isArray(value);
-  if (value === null || typeof value !== "object" || !Object.keys(value).length) {
-    return h(".json-leaf", keyLabel(key), h("span.json-literal", JSON.stringify(value)));
-  }
-  const summary = [keyLabel(key), h("span.bracket", isList ? "[ ]" : "{ }"), h("span.glimpse.clip", glimpse(value))];
+  if (!isNested(value)) return h(".json-leaf", keyLabel(key), h("span.json-literal", JSON.stringify(value)));
+  const summary = [keyLabel(key), h("span.bracket", Array.isArray(value) ? "[ ]" : "{ }"), h("span.glimpse.clip", glimpse(value))];
   return fold("json-node", summary, () => children(value, depth - 1), depth > 0);
 }
 
 export function jsonTree(value, depth) {
-  const hasChildren = value && typeof value === "object" && Object.keys(value).length;
-  return h(".json", hasChildren ? children(value, depth - 1) : jsonNode(null, value, 0));
+  return h(".json", isNested(value) ? children(value, depth - 1) : jsonNode(null, value, 0));
 }

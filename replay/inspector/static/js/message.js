@@ -30,8 +30,8 @@ export function messageView(recording, call, message, mark, isTarget) {
     if (part.kind === "media") return mediaView(part, load);
     if (part.kind === "reasoning") return folded(t("kind.reasoning"), part, () => text("thought"), isTarget || recording.kinds.has("reasoning"));
     if (part.kind !== "text") return folded(visible(part.name || part.kind), part, () => text("code"), isTarget);
-    if (part.source === "injected") return folded(translated("category", part.category, visible(part.category)), part, text, isTarget);
-    return part.source === "system" && !isTarget ? longText(part.text, { hidden: part.hidden, load, characters: 280, lines: 3 }) : text();
+    if (part.source === "injected") return folded(`${t("kind.injected")} · ${translated("category", part.category, visible(part.category))}`, part, text, isTarget);
+    return part.source === "system" && !isTarget && at !== "system" ? longText(part.text, { hidden: part.hidden, load, characters: 280, lines: 3 }) : text();
   }
 
   const parts = message.parts.map(partView).filter(Boolean);
@@ -43,13 +43,14 @@ export function messageView(recording, call, message, mark, isTarget) {
     h("span", bytes(message.bytes)),
     h("a.to-json", { href: recording.link(call.seq, at === "reply" ? { tab: "response" } : { tab: "json", at }) }, "JSON"),
   ];
+  const isLine = ["tool", "injected"].includes(source) && parts[0]?.matches("details"); // its first part names it
   return h(
-    `article.message.from-${source}.${mark ? `is-${mark}` : ""}.${isTarget ? "target" : ""}`,
+    `article.message.from-${source}.${isLine ? "is-line" : ""}.${mark ? `is-${mark}` : ""}.${isTarget ? "target" : ""}`,
     { "data-at": at },
     h("span.index", typeof at === "number" && `${at}`),
     h(
       "header",
-      h("strong", { title: role }, t(`speaker.${source}`)),
+      !isLine && h("strong", { title: role }, t(`speaker.${source}`)),
       mark && h(`a.chip.${mark}`, { href: recording.link(call.seq, { tab: "changes" }), tabindex: -1 }, t(`mark.${mark}`)),
       h("span.links", links),
     ),

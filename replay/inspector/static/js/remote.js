@@ -1,5 +1,6 @@
 // The data, from the inspector's server. embedded.js gives the same from inside an exported file.
 
+import { parse } from "./json.js";
 import { t } from "./preferences.js";
 
 const token = new URLSearchParams(location.search).get("token") ?? "";
@@ -14,7 +15,7 @@ async function send(name, parameters, options) {
 }
 
 async function json(name, parameters, options) {
-  return (await send(name, parameters, options)).json();
+  return parse(await (await send(name, parameters, options)).text());
 }
 
 async function text(name, parameters) {

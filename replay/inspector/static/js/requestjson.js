@@ -1,6 +1,6 @@
 // The request as JSON, in the client's key order. A message is fetched when it opens.
 
-import { markOf, unsplitBody } from "./dialogue.js";
+import { firstNewOf, markOf, unsplitBody } from "./dialogue.js";
 import { h, range } from "./dom.js";
 import { bytes, visible } from "./format.js";
 import { jsonNode, jsonTree, keyLabel } from "./jsontree.js";
@@ -24,7 +24,7 @@ async function messageList(recording, call, at) {
     if (message.at === at) await element.expand();
     return [message.at === firstNew && h(".divider.new-divider", t("newSince", `${call.parent}`)), element];
   }
-  const firstNew = call.parent ? call.changes.new.at(-1)?.[0] : undefined;
+  const firstNew = firstNewOf(call);
   const draw = async (indices) => Promise.all((await recording.read.messages(call.seq, indices)).map(node));
   const list = (indices) => windowed(indices, firstShown(indices, [at, firstNew]), draw);
   const [history, turn] = [range(0, call.turnStart), range(call.turnStart, call.messageCount)];

@@ -53,10 +53,10 @@ async function answer(recording, call) {
     failureNotice(call),
     response.flags.map((flag) => h("p.notice", t(`flag.${flag}`))),
     attempts(recording, call),
-    response.bytes === 0 ? h("p.notice", t("noBody")) : reply,
     response.bytes > 0 && fold("group.raw-stream", [h("strong", t("rawStream")), h("span.muted", bytes(response.bytes))], stream),
     response.bytes == null && h("p.notice", t("noWire")),
     response.headers && fold("group", [h("strong", t("headers")), h("span.muted.clip", visible(call.route))], () => [h("h4", t("request")), headers(call.headers), h("h4", t("tab.response")), headers(response.headers)]),
+    response.bytes === 0 ? h("p.notice", t("noBody")) : reply,
   ];
 }
 

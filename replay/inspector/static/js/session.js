@@ -32,7 +32,7 @@ export function sessionPage({ main, title, actions, signal, place }) {
 
   function select() {
     if (!recording.index) return;
-    seq = place.seq ?? recording.rows.keys().next().value ?? null;
+    seq = place.seq ?? seq ?? list.beside(0, 1) ?? null;
     recording.tab = place.tab;
     list.select(seq);
     strip.select(seq);

@@ -99,6 +99,6 @@ export function growthStrip(recording) {
     if (next) go(recording.link(next.seq), { replace: true });
   });
 
-  const legend = h(".legend", SOURCES.map((source) => h("span", swatch(source), t(`source.${source}`))));
+  const legend = h(".legend", SOURCES.map((source) => h("span", { title: t(`source.${source}`) }, swatch(source), t(`legend.${source}`))));
   return { element: h(".strip", marks, plot, legend), draw, select };
 }

@@ -3,7 +3,8 @@
 import { fill, h } from "./dom.js";
 import { bytes, duration, visible } from "./format.js";
 import { icon } from "./icons.js";
-import { jsonTree } from "./jsontree.js";
+import { parse } from "./json.js";
+import { glimpse, jsonTree } from "./jsontree.js";
 import { mediaView } from "./media.js";
 import { t } from "./preferences.js";
 import { longText } from "./text.js";
@@ -13,12 +14,23 @@ function statusBadge(status) {
   return h(`span.badge.is-${status}`, { title: status === "unknown" && t("unknownStatus") }, t(`status.${status}`));
 }
 
-function argumentsView(text) {
+/** Null unless the arguments are a JSON object. */
+function fieldsOf(text) {
   try {
-    return jsonTree(JSON.parse(text), 4);
+    return text.trimStart().startsWith("{") ? parse(text) : null;
   } catch {
-    return longText(text, { selector: "code" });
+    return null;
   }
+}
+
+function shortArguments(text) {
+  const fields = fieldsOf(text);
+  return fields ? glimpse(fields, 140) : visible(text.slice(0, 200));
+}
+
+function argumentsView(text) {
+  const fields = fieldsOf(text);
+  return fields ? jsonTree(fields, 4) : longText(text, { selector: "code" });
 }
 
 async function resultView(recording, run) {
@@ -38,7 +50,7 @@ async function resultView(recording, run) {
 export function toolCard(recording, part, run, load, open) {
   const [outcome, result] = [h("span.outcome"), h(".tool-result")];
   const drawOutcome = () => fill(outcome, run?.ms != null && h("span.muted", duration(run.ms)), statusBadge(run?.status ?? "unknown"));
-  const summary = [icon("tool"), h("code.name", visible(part.name)), h("code.clip.muted", visible(part.text.slice(0, 200))), drawOutcome()];
+  const summary = [icon("tool"), h("code.name", visible(part.name)), h("code.clip.muted", shortArguments(part.text)), drawOutcome()];
   const body = async () => [h("h4", t("arguments")), argumentsView(await load()), h("h4", t("result")), later(() => resultView(recording, run), result)];
   const card = fold("tool-card", summary, body, open);
   card.update = (runs) => {
