@@ -1,0 +1,243 @@
+"""A program's calls are bound for the server that it would have called, and where that is unsure, for none."""
+
+import json
+import os
+import shlex
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from multidict import CIMultiDict
+
+from folding.errors import LlmfoldError
+from proxy import routing
+from proxy.call import Refusal
+from proxy.launch.environment import redirect
+from proxy.launch.plan import make_plan
+from proxy.launch.presets import identify
+from proxy.launch.routes import Routes
+from proxy.launch.sources import Settings
+
+A, B, FLAG = "https://a.test/v1", "https://b.test/api", "https://flag.test/v1"
+OPENAI, ANTHROPIC, PROXY = "https://api.openai.com/v1", "https://api.anthropic.com", "http://proxy"
+
+
+class Launch:
+    """What the program would be started with. Nothing is sent anywhere."""
+
+    def __init__(self, command, files=None, upstream=None, configured=None, **variables):
+        for name, content in (files or {}).items():
+            path = Path(name).expanduser()
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes((content if isinstance(content, str) else json.dumps(content)).encode())
+        words = shlex.split(command)
+        preset, position = identify(words)
+        plan = make_plan(Settings(preset, words[position + 1 :], variables), upstream, upstream or configured)
+        self.routes, self.notes = Routes(plan, {}), plan.notes
+        addresses = {key: PROXY + path for key, path in self.routes.paths.items()}
+        self.arguments, self.environment = redirect(plan, addresses, Path.home())
+
+    def _route(self, address, path):
+        config = SimpleNamespace(upstreams=self.routes.upstreams)
+        return routing.route(config, self.environment.get(address, address).rpartition(PROXY)[2] + path, {})
+
+    def target(self, address, path=""):
+        """Where a call ends, from an address or the variable that holds it."""
+        return self._route(address, path).shown
+
+    async def checked_target(self, address, headers, client="test"):
+        async def relay(_, call):
+            return call.route.shown
+
+        call = SimpleNamespace(route=self._route(address, "/x"), headers=CIMultiDict(headers), client=client)
+        return await self.routes.guard(relay, self.notes.append)(None, call)
+
+
+@pytest.fixture(autouse=True)
+def own_folders(tmp_path, monkeypatch):
+    for name in ("home", "repo/.git", "repo/sub"):
+        (tmp_path / name).mkdir(parents=True)
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path / "repo" / "sub")
+
+
+@pytest.mark.parametrize(
+    ("command", "name", "position"),
+    [
+        ("/usr/bin/codex exec", "codex", 0),
+        ("'C:\\npm\\Claude.CMD'", "claude", 0),
+        ("npx -y @openai/codex@latest", "codex", 2),
+        ("uvx --from aider-chat aider", "aider", 3),
+        ("python3 -m aider", "aider", 2),
+        ("python claude.py", "default", 1),
+        ("./claude.py", "default", 0),
+        ("npm run claude", "default", 2),
+        ("uv run agent.py codex", "default", 2),
+        ("echo claude", "default", 0),
+    ],
+)
+def test_agents_are_known_behind_launchers(command, name, position):
+    preset, found = identify(shlex.split(command))
+    assert (preset.name, found) == (name, position)
+
+
+def test_with_nothing_set_each_route_leads_to_its_vendor():
+    launch = Launch("app", OPENAI_BASE_URL="")
+    assert launch.target("OPENAI_BASE_URL", "/responses") == f"{OPENAI}/responses"
+    assert launch.target("ANTHROPIC_BASE_URL", "/v1/messages") == f"{ANTHROPIC}/v1/messages"
+    assert launch.target("DEEPSEEK_BASE_URL", "/chat/completions") == "https://api.deepseek.com/chat/completions"
+
+
+@pytest.mark.parametrize(
+    "base", ["http://h:1", "http://h/v1", "http://h/api/v4", "http://h/v1/anthropic", "http://[::1]/x"]
+)
+@pytest.mark.parametrize("path", ["/chat/completions", "/v1/messages"])
+def test_a_users_url_gets_the_very_paths_that_it_would_have_got(base, path):
+    assert Launch("app", OPENAI_BASE_URL=base + "/").target("OPENAI_BASE_URL", path) == base + path
+
+
+def test_each_variable_keeps_its_own_url_and_lends_it_to_unset_ones_of_its_provider():
+    both, one = Launch("app", OPENAI_BASE_URL=A, OPENAI_API_BASE=B), Launch("app", OPENAI_API_BASE=B)
+    assert [both.target("OPENAI_BASE_URL"), both.target("OPENAI_API_BASE"), one.target("OPENAI_BASE_URL")] == [A, B, B]
+    assert one.target("ANTHROPIC_BASE_URL", "/") == f"{ANTHROPIC}/"
+
+
+def test_the_flag_leaves_another_providers_own_url_alone_and_says_so():
+    launch = Launch("app", upstream=FLAG, OPENAI_BASE_URL=A, DEEPSEEK_BASE_URL=B)
+    assert [launch.target("OPENAI_BASE_URL"), launch.target("DEEPSEEK_BASE_URL")] == [FLAG, B]
+    assert launch.target("ANTHROPIC_BASE_URL", "/v1/messages") == f"{FLAG}/messages"
+    assert set(launch.notes) == {"Calls to deepseek follow DEEPSEEK_BASE_URL, not --upstream."}
+
+
+async def test_the_configs_upstream_gets_no_key_of_another_provider():
+    launch = Launch("app", configured=A)
+    assert await launch.checked_target("OPENAI_BASE_URL", {}) == f"{A}/x"
+    with pytest.raises(Refusal, match="--upstream"):
+        await launch.checked_target("ANTHROPIC_BASE_URL", {})
+    assert Launch("app", configured=A, OPENAI_BASE_URL=B).target("OPENAI_BASE_URL") == B
+    assert Launch("claude", configured=A, LLMFOLD_UPSTREAM=A).target("ANTHROPIC_BASE_URL") == A
+
+
+async def test_a_vendor_that_nobody_named_gets_no_key_that_is_plainly_anothers():
+    guessed, other = Launch("app"), {"Authorization": "Bearer sk-or-made-up"}
+    with pytest.raises(Refusal, match="one for openrouter"):
+        await guessed.checked_target("OPENAI_BASE_URL", other)
+    with pytest.raises(Refusal, match="Qwen Code"):
+        await guessed.checked_target("OPENAI_BASE_URL", {}, client="QwenCode")
+    assert await guessed.checked_target("ANTHROPIC_BASE_URL", {"x-api-key": "sk-ant-made-up"}) == f"{ANTHROPIC}/x"
+    assert await Launch("app", OPENAI_BASE_URL=A).checked_target("OPENAI_BASE_URL", other) == f"{A}/x"
+
+
+def claude(url):
+    return {"env": {"ANTHROPIC_BASE_URL": url}}
+
+
+def opencode(**urls):
+    return {"provider": {name: {"options": {"baseURL": url}} for name, url in urls.items()}}
+
+
+@pytest.mark.parametrize(
+    ("command", "files", "options", "cause"),
+    [
+        ("app", {".env": f"\ufeffexport OPENAI_BASE_URL='{A}' # x\r\n"}, {}, "OPENAI_BASE_URL in .*env.*--upstream"),
+        ("app", {"../.env.local": f"anthropic_base_url={A}"}, {}, "ANTHROPIC_BASE_URL in .*--upstream"),
+        ("app ../src/a.py", {"../src/a.py": "", "../src/.env": f"OPENAI_API_BASE={A}"}, {}, "--upstream"),
+        ("node --env-file=prod a.js", {"prod": f"OPENAI_BASE_URL={A}"}, {}, "--upstream"),
+        ("app", {}, {"OPENAI_BASE_URL": "localhost:1/secret"}, "^OPENAI_BASE_URL: must be an http"),
+        ("claude", {}, {"configured": A}, "--upstream"),
+        ("claude", {".claude/settings.json": claude(A)}, {}, "settings.json.*--upstream"),
+        ("claude --setting-sources project", {"~/.claude/settings.json": claude(A)}, {}, "--upstream"),
+        ("claude", {"~/.claude/settings.json": '{"key": "secret'}, {}, "settings.json is not JSON.$"),
+        ("claude --settings none.json", {}, {}, "none.json"),
+        ("qwen", {}, {}, "which server Qwen Code uses.*--upstream"),
+        (
+            "qwen",
+            {"~/.qwen/settings.json": {"security": {"folderTrust": {"enabled": True}}}, ".env": f"OPENAI_BASE_URL={A}"},
+            {},
+            "--upstream",
+        ),
+        ("opencode", {"opencode.json": opencode(a=A, b=B)}, {"upstream": FLAG}, "several providers"),
+        ("opencode -m groq/x", {}, {}, "--upstream"),
+        ("codex -c model_provider=ollama", {}, {"upstream": FLAG}, "cannot replace"),
+    ],
+)
+def test_where_it_cannot_tell_it_stops(command, files, options, cause):
+    with pytest.raises((LlmfoldError, FileNotFoundError), match=cause) as error:
+        Launch(command, files, **options)
+    assert "secret" not in str(error.value)
+
+
+def test_a_dotenv_file_is_no_obstacle_once_the_url_is_certain():
+    files = {".env": f"OPENAI_BASE_URL={A}\nnot a line\nANTHROPIC_BASE_URL={ANTHROPIC}/"}
+    assert Launch("app", files, OPENAI_BASE_URL=B).target("OPENAI_BASE_URL") == B
+    assert Launch("app", files, upstream=FLAG).target("OPENAI_BASE_URL") == FLAG
+    two = Launch("app", {".env": f"OPENAI_BASE_URL={A}\nDEEPSEEK_BASE_URL={B}"}, upstream=FLAG)
+    assert "DEEPSEEK_BASE_URL" not in two.environment
+    assert "not recorded" in two.notes[0]
+
+
+def test_claude_follows_a_project_only_if_the_user_trusts_it():
+    trust = {"projects": {Path.cwd().as_posix(): {"hasTrustDialogAccepted": True}}}
+    files = {"~/.claude/settings.json": claude(A), ".claude/settings.json": claude(B) | trust}
+    with pytest.raises(LlmfoldError):
+        Launch("claude", files)
+    launch = Launch("""claude --settings '{"model":"m"}' hi""", files | {"~/.claude.json": trust}, ANTHROPIC_BASE_URL=A)
+    flag, path, prompt = launch.arguments
+    settings = json.loads(Path(path).read_text())
+    assert (flag, prompt, settings["model"]) == ("--settings", "hi", "m")
+    assert launch.target(settings["env"]["ANTHROPIC_BASE_URL"]) == B
+
+
+def test_codex_gets_an_address_for_each_provider_after_the_users_own_flags():
+    config = f'model_provider="a"\n[model_providers.a]\nbase_url="{A}"\n[model_providers.b]\nbase_url="{B}"'
+    files = {"~/.codex/config.toml": config, "~/.codex/work.config.toml": 'model_provider="b"'}
+    launch = Launch("codex exec -c x=1 --profile=work hi", files, upstream=FLAG)
+    assert launch.arguments[:3] + launch.arguments[-2:] == ["exec", "-c", "x=1", "--profile=work", "hi"]
+    targets = {word.partition("=")[0]: launch.target(word) for word in launch.arguments[4:-2:2]}
+    assert targets == {"openai_base_url": OPENAI, "model_providers.a.base_url": A, "model_providers.b.base_url": FLAG}
+
+
+async def test_codex_sends_to_the_variables_url_only_the_key_that_came_with_it():
+    launch = Launch("codex", OPENAI_BASE_URL=A, OPENAI_API_KEY="for-a")
+    address = launch.arguments[1]
+    assert await launch.checked_target(address, {"Authorization": "Bearer for-a"}) == f"{A}/x"
+    login = {"Authorization": "Bearer token", "ChatGPT-Account-ID": "1"}
+    assert await launch.checked_target(address, login) == "https://chatgpt.com/backend-api/codex/x"
+    with pytest.raises(Refusal, match="--upstream"):
+        await launch.checked_target(address, {"Authorization": "Bearer stored"})
+
+
+def test_opencode_keeps_other_providers_and_the_users_inline_config():
+    commented = '\ufeff// mine\r\n{"provider": {"a": {"options": {"baseURL": "{env:MINE}", /* , */},}}}'
+    files = {"../elsewhere/opencode.jsonc": commented, "opencode.json": opencode(a=FLAG)}
+    inline = json.dumps({"model": "b/m"} | opencode(b=B))
+    launch = Launch("opencode ../elsewhere", files, upstream=FLAG, MINE=A, OPENCODE_CONFIG_CONTENT=inline)
+    config = json.loads(launch.environment["OPENCODE_CONFIG_CONTENT"])
+    targets = {name: launch.target(each["options"]["baseURL"]) for name, each in config["provider"].items()}
+    assert (config["model"], targets, launch.target("OPENAI_BASE_URL")) == ("b/m", {"a": A, "b": FLAG}, OPENAI)
+
+
+def test_qwen_keeps_the_rest_of_its_provider_entries():
+    entries = [{"id": "m", "baseUrl": url, "envKey": key} for url, key in [(A, "KEY_A"), (B, "KEY_B")]]
+    launch = Launch("qwen", {"~/.qwen/settings.json": {"modelProviders": {"openai": entries}, "model": {"baseUrl": B}}})
+    settings = json.loads(Path(launch.environment["QWEN_CODE_SYSTEM_SETTINGS_PATH"]).read_text())
+    given = settings["modelProviders"]["openai"]
+    assert [entry | {"baseUrl": launch.target(entry["baseUrl"])} for entry in given] == entries
+    assert settings["model"]["baseUrl"] == given[1]["baseUrl"]
+
+
+def test_aider_is_given_the_url_in_a_way_that_outranks_its_dotenv_file():
+    launch = Launch(
+        "aider", {"../.env": f"OPENAI_BASE_URL={A}", "~/.aider.conf.yml": "set-env: X=1"}, OPENAI_BASE_URL=B
+    )
+    assert launch.arguments[:3] == ["--set-env", "X=1", "--set-env"]
+    assert launch.target(launch.arguments[3]) == A
+
+
+@pytest.mark.skipif(os.name == "nt", reason="variables there have one case")
+@pytest.mark.parametrize(("given", "expected"), [("", "127.0.0.1"), (".corp", ".corp,127.0.0.1"), ("*", "*")])
+def test_loopback_joins_the_hosts_that_skip_a_proxy(given, expected):
+    environment = Launch("app", HTTPS_PROXY="http://corp:3128", NO_PROXY=given).environment
+    assert environment["NO_PROXY"] == environment["no_proxy"] == expected
+    assert "NO_PROXY" not in Launch("app").environment
