@@ -2,17 +2,17 @@
 
 import os
 import shutil
-from collections import Counter
+from codecs import BOM_UTF8
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import islice
 from pathlib import Path
 
 from folding import layout
-from folding.apis import api_named
+from folding.apis import Api, api_named
 from folding.apis.view import object_of, text_of
 from folding.errors import LlmfoldError
-from folding.jsonvalue import JsonObject
+from folding.jsonvalue import Json, JsonObject
 from folding.objects import Objects
 from folding.rows import Log, parse_request, parse_row
 from replay.analysis.context import seconds
@@ -22,10 +22,12 @@ from replay.analysis.prices import Prices, cost_of, tokens_in
 
 _TITLE_CALLS = 4  # how many requests are searched for a first prompt
 _TITLE_MESSAGES = 24
+_SMALL = 1 << 20
+_DAMAGE = (LlmfoldError, AttributeError, LookupError, TypeError)
 _OWN_FILES = {layout.OBJECTS, layout.REQUESTS, layout.RESPONSES, layout.LOSSES, layout.BODIES, layout.INFO}
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Listed:
     id: str
     folder: str
@@ -49,77 +51,105 @@ def listed(folder: Path, prices: Prices) -> Listed:
         return Listed(folder.name, str(folder), problem=str(error))
 
 
+def _lines(path: str, limit: int = -1) -> list[bytes]:
+    """Thousands of small files are read, so this takes the shortest way. A torn last line is left out."""
+    try:
+        with open(path, "rb", buffering=0) as file:
+            *lines, last = file.read(limit).removeprefix(BOM_UTF8).split(b"\n")
+    except FileNotFoundError:
+        return []
+    return [line for line in lines if line and not line.isspace()] + ([last] if last and parse_row(last) else [])
+
+
+def _rows(path: str) -> Iterator[JsonObject | None]:
+    """None stands for a damaged line."""
+    try:
+        small = os.stat(path).st_size < _SMALL
+    except FileNotFoundError:
+        return
+    for line in _lines(path) if small else (line for _, line in Log(Path(path)).read_on()):
+        row = parse_row(line)
+        yield row if row and type(row.get("seq")) is int else None
+
+
 def _listed(folder: Path, prices: Prices) -> Listed:
+    base = f"{folder}{os.sep}"
     info = layout.read_info(folder)
     damaged = info is None
     requests: dict[int, JsonObject] = {}
-    opening: list[tuple[JsonObject, list[str]]] = []
-    for _, line in Log(folder / layout.REQUESTS).read_on():
-        parsed = parse_request(line)
-        damaged |= parsed is None
-        if parsed:
-            requests[parsed[0]["seq"]] = parsed[0]
-            if len(opening) < _TITLE_CALLS and _is_step(parsed[0]):
-                opening.append(parsed)
+    opening: list[JsonObject] = []
+    for row in _rows(base + layout.REQUESTS):
+        if row is None:
+            damaged = True
+        elif len(opening) < _TITLE_CALLS and _api_of(row).is_step:
+            requests[row["seq"]] = row
+            opening.append(row)
+        else:
+            requests[row["seq"]] = row
+            row["suffix"] = row["top"] = None
     tokens, costs, queued = [], [], {}
-    for _, line in Log(folder / layout.RESPONSES).read_on():
-        row = parse_row(line) or {}
-        request = requests.get(row["seq"]) if type(row.get("seq")) is int else None
-        damaged |= request is None
+    for row in _rows(base + layout.RESPONSES):
+        if row is None or (request := requests.get(row["seq"])) is None:
+            damaged = True
+            continue
         usage = row.get("usage")
-        if request and not usage:  # a background call's usage comes with a later GET
-            if "storedUsage" not in row and _is_step(request):
+        if not usage:  # a background call's usage comes with a later GET
+            if _api_of(request).is_step:
                 queued[text_of(row.get("id"))] = request
             usage = row.get("storedUsage")
             request = queued.pop(text_of(row.get("id")), None) if usage else None
         if request:
-            tokens.append(tokens_in(usage))
-            costs.append(cost_of(row, tokens[-1], prices.rates(request, row, tokens[-1], seconds(request["at"]))))
+            tokens.append(counts := tokens_in(usage))
+            costs.append(cost_of(row, counts, prices.rates(request, row, counts, seconds(request.get("at")))))
     rows, info = list(requests.values()), info or {}
-    models = Counter(row["model"] for row in rows if row.get("model"))
+    models = [model for row in rows if (model := text_of(row.get("model")))]
     priced = [cost for cost in costs if cost is not None]
-    with os.scandir(folder) as entries:
-        size = sum(entry.stat().st_size for entry in entries)
+    with os.scandir(base) as entries:
+        size = sum([entry.stat().st_size for entry in entries if entry.name != layout.LOCK])
     return Listed(
         id=text_of(info.get("sessionId")) or (rows and text_of(rows[0].get("sessionId"))) or folder.name,
-        folder=str(folder),
-        title=_title(folder, opening),
+        folder=base[:-1],
+        title=_title(base + layout.OBJECTS, opening),
         client=text_of(info.get("client")) or ("dsh" if rows and not rows[0].get("wire") else None),
-        model=max(models, key=models.__getitem__, default=None),
+        model=max(dict.fromkeys(models), key=models.count, default=None),
         parent_session=text_of(info.get("parentSession")) or None,
         calls=len(rows),
         tokens=added_up(tokens),
         cost=sum(priced) if priced else None,
         bytes=size,
-        updated=rows[-1]["at"] if rows else None,
+        updated=text_of(rows[-1].get("at")) if rows else None,
         problem="some lines are damaged" if damaged else None,
     )
 
 
-def _api_name(row: JsonObject) -> str | None:
-    return str(row["wire"].get("api")) if row.get("wire") else None
+def _api_of(row: JsonObject) -> Api:
+    return api_named(str(object_of(row["wire"]).get("api")) if row.get("wire") else None)
 
 
-def _is_step(row: JsonObject) -> bool:
-    return api_named(_api_name(row)).is_step
-
-
-def _title(folder: Path, opening: list[tuple[JsonObject, list[str]]]) -> str:
+def _title(objects: str, opening: list[JsonObject]) -> str:
     """The first thing that a person wrote. Agents often ask for a title first, in a call without tools."""
-    objects = Objects(folder / layout.OBJECTS)
+    first_lines = {line[6:46]: line for line in _lines(objects, _SMALL // 16)}
+    later: list[Objects] = []
+
+    def value(h: str) -> Json:
+        if line := first_lines.get(h.encode()):
+            return (parse_row(line) or {})["v"]
+        later[:] = later or [Objects(Path(objects))]
+        return later[0].value(h)
+
     history: list[str] = []
     histories = []
-    for row, suffix in opening:
-        history = history[: row["prefixLen"]] + suffix[:_TITLE_MESSAGES]
-        histories.append((row, history))
-    for row, refs in sorted(histories, key=lambda pair: not pair[0].get("tools")):
-        api = api_named(_api_name(row))
-        with suppress(LlmfoldError):
+    for row in opening:
+        with suppress(*_DAMAGE):
+            history = (history[: row["prefixLen"]] + row["suffix"])[:_TITLE_MESSAGES]
+            histories.append((row, history))
+    for row, hashes in sorted(histories, key=lambda pair: not pair[0].get("tools")):
+        api = _api_of(row)
+        with suppress(*_DAMAGE):
             prompt = row["top"].get("input")
-            if ref := text_of(object_of(prompt).get("$dshRef")):
-                prompt = objects.value(ref)
+            prompt = value(prompt["$dshRef"]) if type(prompt) is dict else prompt
             bare = api.head({"input": prompt}).prompt if prompt else None
-            for message in [bare] if bare else map(api.message, islice(objects.values(refs), _TITLE_MESSAGES)):
+            for message in [bare] if bare else (api.message(value(h)) for h in hashes):
                 if words := opening_words(message):
                     return words
     return ""

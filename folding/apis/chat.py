@@ -17,6 +17,7 @@ from folding.apis.view import (
 from folding.jsonvalue import Json, JsonObject
 
 _REASONING_KEYS = ("reasoning_content", "reasoning", "reasoning_text")
+_TEXT_KINDS = {"content": "text", **dict.fromkeys(_REASONING_KEYS, "reasoning")}
 _GATHERED = frozenset({"content", "refusal", "tool_calls", "function_call", "audio", "reasoning_details", "role"})
 _OUT_OF_TOKENS = ("length", "max_tokens", "model_length", "model_context_window_exceeded")
 _FAILED = ("error", "abort", "network_error", "insufficient_system_resource")
@@ -201,30 +202,29 @@ class ChatAssembler(Assembler):
     def __init__(self) -> None:
         super().__init__()
         self._choices: dict[int, _Choice] = {}
-        self._first: JsonObject = {}
+        self._fields = 0  # in the last chunk that was read in full
         self._texts: dict[str, list[str]] = {}  # of choice 0
         self._whole = False
 
     def event(self, payload: JsonObject) -> bool:
         # Most chunks only extend a text of choice 0, in an envelope like that of the chunk before.
-        if self._texts and payload.keys() == self._first.keys() and not payload.get("usage") and not self.ended:
+        if self._texts and len(payload) == self._fields and not (payload.get("usage") or payload.get("error")):
             try:
                 (choice,) = payload["choices"]
                 ((key, text),) = choice["delta"].items()
-                plain = not (choice["index"] or choice.get("finish_reason") or choice.get("logprobs"))
-                if plain and type(text) is str and (key == "content" or key in _REASONING_KEYS):
-                    self._texts["text" if key == "content" else "reasoning"].append(text)
+                # Anything but the delta that is set (an index, a finish reason, an error) needs a closer look.
+                if type(text) is str and sum(map(bool, choice.values())) == 1:
+                    self._texts[_TEXT_KINDS[key]].append(text)
                     return True
             except (AttributeError, LookupError, TypeError, ValueError):
                 pass
         return self._take(payload)
 
     def _take(self, payload: JsonObject) -> bool:
-        if payload.keys() != self._first.keys() or not self.envelope.get("id") or not self.envelope.get("model"):
-            self._first = payload
-            for key, value in payload.items():
-                if key not in _CHUNK_ONLY and not self.envelope.get(key):
-                    self.envelope[key] = value
+        self._fields = len(payload)
+        for key, value in payload.items():
+            if key not in _CHUNK_ONLY and not self.envelope.get(key):
+                self.envelope[key] = value
         self.error = self.error or error_in(payload)
         usage = payload.get("usage") or object_of(payload.get("x_groq")).get("usage")
         choices = objects_in(payload.get("choices"))

@@ -119,9 +119,9 @@ def _read_stream(assembler: Assembler, body: bytes | bytearray) -> int | None:
         for name, data in batch:
             try:
                 payload = parse(data)
-                if name and (name == b"error" or "type" not in payload):
+                if type(payload) is not dict or (name and (name == b"error" or "type" not in payload)):
                     raise ValueError
-            except (TypeError, ValueError):
+            except ValueError:
                 output = _take_unusual(assembler, name, data)
             else:
                 try:
@@ -139,6 +139,7 @@ def _take_unusual(assembler: Assembler, name: bytes, data: bytes) -> bool:
         assembler.done()
         return False
     payload = _document(data)
+    payload = next(iter(objects_in(payload)), payload)  # some wrap an error in a list
     if name == b"error":
         assembler.error = assembler.error or error_in(object_of(payload)) or payload or _page_text(data) or "error"
     if payload is None:

@@ -1,9 +1,9 @@
 """What the analysis says about a session. The CLI prints these objects and the inspector draws them."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import dataclass, field, fields
 from functools import cache
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from folding.jsonvalue import Json
 
@@ -23,8 +23,7 @@ SOURCE_NAMES: dict[Source, str] = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Tokens:
+class Tokens(NamedTuple):
     """As the provider reported them. None is "not recorded", never 0."""
 
     input: int | None = None  # cache misses only
@@ -55,8 +54,7 @@ class ToolRun:
     _result_digest: int = 0
 
 
-@dataclass(frozen=True, slots=True)
-class Changes:
+class Changes(NamedTuple):
     """One call against another. Indices are positions in the message lists; a range is [start, stop)."""
 
     new: tuple[tuple[int, int], ...] = ()  # ranges in the later call
@@ -73,6 +71,9 @@ class Changes:
         return [index for start, stop in self.disappeared for index in range(start, stop)]
 
 
+NOT_COUNTED, _NO_CHANGES = Tokens(), Changes()
+
+
 @dataclass(slots=True, eq=False)
 class Call:
     seq: int
@@ -83,7 +84,7 @@ class Call:
     message_count: int = 0
     context_bytes: int = 0
     parent: int | None = None
-    changes: Changes = Changes()
+    changes: Changes = _NO_CHANGES
     thread: int | None = None
     turn: int | None = None  # within its thread, from 1
     segment: int | None = None  # within its thread, from 1
@@ -95,7 +96,7 @@ class Call:
     did: str = ""  # one line on what the reply was, in English
     said: str = ""  # the start of the reply's text
     tool_runs: list[ToolRun] = field(default_factory=list)
-    tokens: Tokens = Tokens()
+    tokens: Tokens = NOT_COUNTED
     cost: float | None = None  # US dollars
     ms: int | None = None
     damage: str | None = None
@@ -178,19 +179,19 @@ class Finding:
 
 def added_up(parts: Iterable[Tokens]) -> Tokens:
     """Sums of what is known. A count that no call reports stays unknown."""
-    parts = list(parts)
-    sums = {}
-    for name in ("input", "cache_read", "cache_write", "output", "reasoning", "total", "prompt"):
-        known = [count for part in parts if (count := getattr(part, name)) is not None]
-        sums[name] = sum(known) if known else None
-    rated = [(part.hit_rate, part.prompt) for part in parts if part.hit_rate is not None and part.prompt]
-    rate = sum(rate * prompt for rate, prompt in rated) / sum(prompt for _, prompt in rated) if rated else None
-    return Tokens(**sums, hit_rate=None if rate is None else round(rate, 12))
+    columns = list(zip(*parts, strict=True))
+    if not columns:
+        return NOT_COUNTED
+    sums = [None if column.count(None) == len(column) else sum(filter(None, column)) for column in columns[:-1]]
+    rated = [(prompt, rate * prompt) for prompt, rate in zip(*columns[-2:], strict=True) if prompt and rate is not None]
+    prompts, hits = map(sum, zip(*rated, strict=True)) if rated else (0, 0)
+    return Tokens._make([*sums, round(hits / prompts, 12) if prompts else None])
 
 
 @cache
 def _json_names(kind: type) -> list[tuple[str, str]]:
-    names = [item.name for item in fields(kind) if not item.name.startswith("_")]
+    declared = getattr(kind, "_fields", None) or [item.name for item in fields(kind)]
+    names = [name for name in declared if not name.startswith("_")]
     return [(name, name.split("_")[0] + "".join(map(str.title, name.split("_")[1:]))) for name in names]
 
 
@@ -198,10 +199,9 @@ def to_json(value: object) -> Json:
     """Any analysis object as plain JSON, with camelCase keys."""
     if value is None or type(value) in (str, int, float, bool):
         return value
-    if isinstance(value, list | tuple):
+    if isinstance(value, list) or type(value) is tuple:
         return [to_json(item) for item in value]
     if isinstance(value, dict):
         return {key: to_json(item) for key, item in value.items()}
-    assert is_dataclass(value)
     kind: type = type(value)
     return {key: to_json(getattr(value, name)) for name, key in _json_names(kind)}

@@ -11,7 +11,7 @@ from replay.analysis.pieces import Piece
 from replay.analysis.sources import SUMMARY
 
 _PER_MARK = 6  # calls remembered for one message
-_CANDIDATES = 12
+_CANDIDATES = 24
 _LOOK_BACK = 200  # messages
 
 
@@ -116,20 +116,25 @@ class Parents:
         link = self._after_compaction(context, best[1] if best else None)
         return link and link._replace(changes=context.with_head_changes(link.parent, link.changes))
 
-    def _candidates(self, context: Context) -> list[Context]:
+    def _candidates(self, context: Context) -> Iterator[Context]:
         """Calls that ended in, or replied with, one of this call's last known messages; the newest first."""
-        history, found, known = context.history, dict.fromkeys(list(self._recent)[-2:]), 0
+        if not self._recent:
+            return
+        last = self._recent[-1]
+        if last.call.api == context.call.api and not last.on_server:
+            yield last  # nearly always the one, and then nothing need be looked up
+        history, found = context.history, set(self._by_mark.get(_opening_mark(context), ()))
+        known = replies = 0
         for index in range(history.length - 1, max(-1, history.length - _LOOK_BACK), -1):
             piece = history.at(index)
             marks = [mark for mark in _marks(piece) if mark in self._by_mark]
-            for mark in marks:
-                found.update(dict.fromkeys(reversed(self._by_mark[mark])))
-            known += bool(marks) and piece.role == "assistant"
-            if known == 2 or len(found) > 4 * _CANDIDATES or (marks and len(found) > _CANDIDATES and known):
+            found.update(*(self._by_mark[mark] for mark in marks))
+            known += bool(marks)
+            replies += bool(known) and piece.role == "assistant"
+            if (replies >= 2 and known >= 2) or len(found) > _CANDIDATES:
                 break
-        found.update(dict.fromkeys(self._by_mark.get(_opening_mark(context), ())))
-        usable = [other for other in found if other.call.api == context.call.api and not other.on_server]
-        return sorted(usable, key=lambda other: -other.call.seq)
+        usable = [other for other in found - {last} if other.call.api == context.call.api and not other.on_server]
+        yield from sorted(usable, key=lambda other: -other.call.seq)
 
     def _after_compaction(self, context: Context, link: Link | None) -> Link | None:
         """A summary stands in for the messages that would show the parent: the last call of the same agent."""

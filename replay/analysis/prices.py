@@ -1,5 +1,6 @@
 """What tokens cost: by the config's prices, else by the genai-prices table, which is read offline."""
 
+from bisect import bisect_left
 from contextlib import suppress
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 from folding.apis.view import object_of, text_of
 from folding.errors import LlmfoldError
 from folding.jsonvalue import Json, JsonObject
+from replay.analysis.memory import collector_paused
 from replay.analysis.model import Tokens
 
 _MILLION = 1e6
@@ -40,9 +42,8 @@ class Rates(NamedTuple):
 def tokens_in(usage: Json) -> Tokens:
     if type(usage) is not dict:
         return Tokens()
-    missed, read, write, output, reasoning, total = (
-        count if type(count := usage.get(key)) is int and count >= 0 else None for key in _USAGE_KEYS
-    )
+    counts = [count if type(count) is int and count >= 0 else None for count in map(usage.get, _USAGE_KEYS)]
+    missed, read, write, output, reasoning, total = counts
     prompt = None if missed is None else missed + (read or 0) + (write or 0)
     if prompt and not missed and total and output is not None and 0 < total - output < prompt:
         prompt = total - output  # the provider's cache counts overlap
@@ -61,6 +62,7 @@ class Prices:
             raise LlmfoldError('"prices" in the config must be an object, with one entry for each model.')
         self._configured = {name.lower(): _configured(name, price) for name, price in (configured or {}).items()}
         self._models: dict[tuple[str, ...], Any] = {}
+        self._prices: dict[tuple[int, int], tuple[Any, list[int]]] = {}
         self._rates: dict[tuple[int, int], Rates | None] = {}
 
     def rates(self, request: JsonObject, response: JsonObject, tokens: Tokens, at: float) -> Rates | None:
@@ -76,7 +78,11 @@ class Prices:
         model = self._models[key]
         if model is None or type(model) is Rates:
             return model
-        return self._from_table(model.get_prices(datetime.fromtimestamp(max(at, 0), UTC)), tokens.prompt or 0)
+        minute = id(model), int(at // 60)  # some prices depend on the day, or on the time of day
+        if minute not in self._prices:
+            price = model.get_prices(datetime.fromtimestamp(max(at, 0), UTC))
+            self._prices[minute] = price, [tier.start for tier in getattr(vars(price).get("input_mtok"), "tiers", ())]
+        return self._from_table(*self._prices[minute], tokens.prompt or 0)
 
     def _look_up(self, names: list[str], provider: str, upstream: str) -> Any:
         for pattern in sorted(self._configured, key=lambda pattern: (pattern not in names, -len(pattern))):
@@ -84,9 +90,10 @@ class Prices:
                 return self._configured[pattern]
         if not names or not self._uses_table:
             return None
-        from genai_prices.data_snapshot import get_snapshot
+        with collector_paused():
+            from genai_prices.data_snapshot import get_snapshot
 
-        table, seller = get_snapshot(), None
+            table, seller = get_snapshot(), None
         for provider_id, url in ((None, upstream), (None, f"https://{provider}"), (provider, None)):
             with suppress(LookupError):
                 seller = seller or table.find_provider(None, provider_id, url)
@@ -97,9 +104,9 @@ class Prices:
                     return table.find_provider_model(name, seller, None, None)[1]
         return None
 
-    def _from_table(self, price: Any, prompt: int) -> Rates | None:
+    def _from_table(self, price: Any, tiers: list[int], prompt: int) -> Rates | None:
         """The table's own arithmetic takes 0.3 ms a call, so its rates are read once for each tier."""
-        tier = sum(prompt > tier.start for tier in getattr(vars(price).get("input_mtok"), "tiers", ()))
+        tier = bisect_left(tiers, prompt)
         if (id(price), tier) not in self._rates:
             base, *others = (_tiered(vars(price).get(key), prompt) for key in _TABLE_KEYS)
             self._rates[id(price), tier] = None if base is None else Rates.per_million(base, *others)

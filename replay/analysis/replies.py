@@ -100,7 +100,7 @@ def pair_results(context: Context) -> list[Context]:
 def _awaiting(context: Context, result: Fact, asked: Fact | None) -> tuple[Context | None, ToolRun | None]:
     """By id. Where the provider gave none, or the client made up its own, by the call's name and arguments."""
     owner = context.parent
-    for _ in range(_ANCESTORS):
+    for _ in range(_ANCESTORS if asked is None else 1):  # a call that is new here was asked for by the parent
         if owner is None:
             break
         runs = [run for run in owner.call.tool_runs if run.result_seq != owner.call.seq]

@@ -10,6 +10,7 @@ from folding.errors import DamagedError, LlmfoldError
 from folding.jsonvalue import Json, JsonObject
 from folding.reader import Session, StoredCall, reading
 from replay.analysis.context import Context, Contexts, seconds
+from replay.analysis.memory import collector_paused
 from replay.analysis.model import SOURCE_NAMES, Call, Changes, Source, SourceShare, Thread, Totals, added_up
 from replay.analysis.parents import Link, Parents
 from replay.analysis.pieces import Piece, Sizes, count_into, preview, respaced
@@ -39,7 +40,8 @@ class Analysis:
         self.prices = prices or Prices()
         self._contexts = Contexts(session)
         self._start_over()
-        self._read_on(progress)
+        with collector_paused():
+            self._read_on(progress)
 
     def _start_over(self) -> None:
         self.calls: list[Call] = []
