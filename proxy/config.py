@@ -168,10 +168,16 @@ class ConfigSource:
             return None
         return status.st_mtime_ns, status.st_size, status.st_ino
 
+    def _is_blank(self) -> bool:
+        try:
+            return not self.file.path.read_text("utf-8-sig").strip()
+        except (OSError, UnicodeError):  # reading it properly names the cause
+            return self._stamp is None
+
     def _reload(self) -> None:
         try:
             # An editor empties or removes the file for a moment. Defaults would send calls to another upstream.
-            if not self._stamp or not self._stamp[1]:
+            if self._is_blank():
                 raise LlmfoldError(f"The config file {self.file.path} is empty or gone.")
             config = self._load()
         except LlmfoldError as error:

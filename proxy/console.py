@@ -36,10 +36,10 @@ def failure_code(call: Call) -> str | None:
 
 
 def own_failure(call: Call) -> str | None:
-    """What went wrong, where the words are llmfold's own."""
+    """What went wrong, where the words are llmfold's own. A 400 is left out: a cassette's miss quotes the request."""
     if call.cut:
         return call.cut.message
-    return _message(call) if call.ended_by == "proxy" and failure_code(call) else None
+    return _message(call) if call.ended_by == "proxy" and call.status > 400 and failure_code(call) else None
 
 
 def _message(call: Call) -> str:

@@ -11,7 +11,9 @@ from proxy.server import OWN_PREFIX, Proxy
 
 
 @asynccontextmanager
-async def monitoring_port(proxy: Proxy, host: str, port: int) -> AsyncIterator[None]:
+async def monitoring_port(proxy: Proxy, host: str, port: int) -> AsyncIterator[int]:
+    """Gives the port that it listens on."""
+
     async def handle(request: web.BaseRequest) -> web.Response:
         page = proxy.own_pages.get(request.path.removeprefix(OWN_PREFIX))
         return page() if page else web.Response(status=404, text=f"Only {OWN_PREFIX}health and {OWN_PREFIX}metrics.\n")
@@ -25,7 +27,6 @@ async def monitoring_port(proxy: Proxy, host: str, port: int) -> AsyncIterator[N
         except (OSError, UnicodeError) as error:
             why = getattr(error, "strerror", "unknown host")
             raise LlmfoldError(f"Cannot use `metricsPort` {port} on {host}: {why}.") from None
-        proxy.say(f"Health and metrics are also on {host} port {runner.addresses[0][1]}.")
-        yield
+        yield runner.addresses[0][1]
     finally:
         await runner.cleanup()

@@ -16,8 +16,9 @@ BATCH_SECONDS = 0.04  # waiting lets a batch share its lock and writes, and keep
 BATCH_BYTES = 2 << 20
 RETRY_SECONDS = 0.5
 MAX_RETRY_SECONDS = 5
-LAGGING_BYTES = 32 << 20
+LAGGING_BYTES = 8 << 20  # besides the largest record: one huge body is not lag
 FAILING_SHARE = 0.75  # of the queue, for sessions that cannot be written: they must not crowd out the others
+UNSTORED_SHARE = 0.9  # likewise, for calls that are queued only for the observers
 MAX_MARKED_SESSIONS = 10_000
 _OVERHEAD_BYTES = 4096
 
@@ -59,6 +60,7 @@ class Recorder:
         self._losses_lock = threading.Lock()
         # Each counter has one writing thread, so their differences need no lock.
         self._bytes_in = self._bytes_out = self._jobs_in = self._jobs_out = 0
+        self._largest_job = 0  # since the queue was last empty
         self._error: str | None = None
         self._busy_since: float | None = None
         self._closing = False
@@ -84,8 +86,7 @@ class Recorder:
     async def admit(self, call: Call) -> None:
         """Hold a new call back while the writer lags."""
         config, deadline = call.config, time.monotonic() + call.config.record_wait_seconds
-        lagging = min(LAGGING_BYTES, config.max_queued_bytes)
-        while not (trouble := self.trouble(config.record_wait_seconds)) and self.queued_bytes >= lagging:
+        while not (trouble := self.trouble(config.record_wait_seconds)) and self._lags(config.max_queued_bytes):
             if time.monotonic() >= deadline:
                 trouble = "the writer is too far behind"
                 break
@@ -122,7 +123,7 @@ class Recorder:
         size = len(call.reply_body) + 64 * len(call.chunk_ends)
         if call.queued:
             self._put(call, True, size + call.config.keeps_request * len(call.body))
-        elif self.queued_bytes < call.config.max_queued_bytes:  # only for the observers
+        elif self.queued_bytes < UNSTORED_SHARE * call.config.max_queued_bytes:
             self._put(call, True, size + len(call.body))
         if self.queued_bytes > BATCH_BYTES:
             self._hurry.set()
@@ -143,12 +144,17 @@ class Recorder:
 
     def _put(self, call: Call, is_reply: bool, size: int) -> _Job:
         job = _Job(call, is_reply, size + _OVERHEAD_BYTES)
+        if job.size > self._largest_job or self._jobs_in == self._jobs_out:
+            self._largest_job = job.size
         self._bytes_in += job.size
         self._jobs_in += 1
         self._queue.append(job)
         if not self._wake.is_set():
             self._wake.set()
         return job
+
+    def _lags(self, limit: int) -> bool:
+        return self.queued_bytes >= min(LAGGING_BYTES + self._largest_job, limit)
 
     def _is_full(self, call: Call) -> bool:
         backlog = self._backlogs.get(place_of(call))

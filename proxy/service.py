@@ -86,10 +86,12 @@ async def _run(source: ConfigSource, console: Console, playback: "Playback | Non
         stack.enter_context(traced(proxy))
         await proxy.start()
         try:
+            lines = greeting(proxy.url, config, playback)
             if config.metrics_port is not None:
                 host = config.metrics_host or config.host
-                await stack.enter_async_context(monitoring_port(proxy, host, config.metrics_port))
-            for line in greeting(proxy.url, config, playback):
+                port = await stack.enter_async_context(monitoring_port(proxy, host, config.metrics_port))
+                lines.append(f"  Metrics:     {host} port {port}")
+            for line in lines:
                 console.say(line)
             if beside:
                 stack.enter_context(beside(config, console.say))

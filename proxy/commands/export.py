@@ -98,8 +98,9 @@ def _save(path: Path, chunks: Iterator[bytes]) -> int:
 
 
 def _parquet(folders: list[Path], out: str, *, no_mask: bool) -> None:
-    from proxy.commands.pricing import configured_prices
     from replay.exports.parquet import export_parquet
+
+    from proxy.commands.pricing import configured_prices
     from replay.masking import Masker
 
     print(plain(export_parquet(folders, out, None if no_mask else Masker(), configured_prices())), file=sys.stderr)
