@@ -156,7 +156,12 @@ def _title(objects: str, opening: list[JsonObject]) -> str:
 
 
 def remove_session(folder: Path) -> None:
-    """Delete a session's folder. One that holds anything else is not ours to delete."""
+    check_removable(folder)
+    shutil.rmtree(folder)
+
+
+def check_removable(folder: Path) -> None:
+    """The one rule for `rm`, `prune` and the inspector: a folder that holds anything else is not ours to delete."""
     if folder.is_symlink():
         raise LlmfoldError(f"{folder} is a link. Name the folder that it points to, or remove the link yourself.")
     if not layout.is_session(folder):
@@ -169,7 +174,6 @@ def remove_session(folder: Path) -> None:
     first = next(Log(folder / layout.REQUESTS).read_on(), None)
     if first and parse_request(first[1]) is None and not (folder / layout.INFO).exists():
         raise LlmfoldError(f"{folder} is not a session: its {layout.REQUESTS} is of another format.")
-    shutil.rmtree(folder)
 
 
 def _is_own(name: str) -> bool:
