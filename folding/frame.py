@@ -12,7 +12,7 @@ from folding.scan import Buffer
 from folding.split import RECENT_BODIES, continues
 
 if TYPE_CHECKING:
-    from hashlib import _Hash
+    from _hashlib import HASH
 
 # Names one spelling of a value: the value's hash, then the hash of a string object if `v` is spelled otherwise.
 Ref = str
@@ -74,14 +74,14 @@ class Frame:
 class _Hashed:
     frame: Frame
     refs: list[Ref]
-    states: list[tuple[int, "_Hash"]]  # after so many messages
+    states: list[tuple[int, "HASH"]]  # after so many messages
 
 
 class RequestHasher:
     """Hashes a session's requests, resuming from a saved state wherever an earlier one began the same way."""
 
     def __init__(self, algorithm: str) -> None:
-        self._empty: _Hash = hashlib.new(algorithm)
+        self._empty: HASH = getattr(hashlib, algorithm)()
         self._recent: list[_Hashed] = []
 
     def digest(
@@ -117,7 +117,7 @@ class RequestHasher:
         self._recent = [_Hashed(frame, refs, states), *self._recent[: RECENT_BODIES - 1]]
         return state.hexdigest()
 
-    def _resume(self, frame: Frame, refs: list[Ref]) -> list[tuple[int, "_Hash"]]:
+    def _resume(self, frame: Frame, refs: list[Ref]) -> list[tuple[int, "HASH"]]:
         shared, best = -1, None
         for old in self._recent:
             if len(old.refs) > shared and old.frame.before == frame.before:

@@ -43,7 +43,8 @@ def command(
     directory: str | None,
 ) -> None:
     """Delete old sessions, by age and by total size. A session in use is kept."""
-    from proxy.config import ConfigSource, size_in_bytes
+    from proxy.checks import size_in_bytes
+    from proxy.config import ConfigSource
     from replay.retention import prune
 
     def warn(text: str) -> None:

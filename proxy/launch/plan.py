@@ -7,7 +7,7 @@ place is not certain, nothing is guessed.
 from dataclasses import dataclass, field
 
 from folding.errors import LlmfoldError
-from proxy.config import check_base_url
+from proxy.checks import check_base_url
 from proxy.launch.formats import Key
 from proxy.launch.presets import Route
 from proxy.launch.sources import Found, Settings

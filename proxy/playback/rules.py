@@ -1,12 +1,12 @@
 """The config's `playback` key: what two requests may differ in and still match."""
 
 import re
+from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Annotated, Literal
-
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from typing import Annotated, ClassVar, Literal
 
 from folding.jsonvalue import Json
+from proxy.checks import Check
 from proxy.jsonpath import JsonPath, Wildcard, read_path
 
 # What is left of the `ignore` paths at some place in a request. The empty path ignores that place.
@@ -35,16 +35,13 @@ def _check_pattern(text: str) -> str:
     return text
 
 
-class Rules(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+@dataclass(frozen=True)
+class Rules:
+    __pydantic_config__: ClassVar = {"extra": "forbid"}
 
-    ignore: list[Annotated[str, AfterValidator(_check_path)]] = Field(
-        [], description="JSON paths that playback does not compare."
-    )
-    mask: list[Annotated[str, AfterValidator(_check_pattern)]] = Field(
-        [], description="Regular expressions. Playback does not compare the text that they match."
-    )
-    pace: Literal["instant", "recorded"] = Field("instant", description="Play replies at once, or as they arrived.")
+    ignore: list[Annotated[str, Check(_check_path)]] = field(default_factory=list)  # JSON paths
+    mask: list[Annotated[str, Check(_check_pattern)]] = field(default_factory=list)  # regular expressions
+    pace: Literal["instant", "recorded"] = "instant"
 
 
 @lru_cache(maxsize=4096)

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from folding.errors import LlmfoldError
 from folding.jsonvalue import JsonObject
 from proxy.call import Upstream
-from proxy.config import Config, check_base_url
+from proxy.checks import check_base_url
+from proxy.config import Config
 from proxy.guards import is_loopback
 from proxy.routing import upstream_at
 from replay.masking import Masker

@@ -4,12 +4,12 @@ from importlib.util import find_spec
 
 import pytest
 
-from proxy.config import Config
+from proxy.config import KEYS
 from proxy.settings import variable_for
 from tests.builders import ROOT
 from tests.needs import need, need_program
 
-VARIABLES = {variable_for(field.alias) for field in Config.model_fields.values()}
+VARIABLES = {variable_for(key) for key in KEYS}
 
 
 def run(program, *arguments):

@@ -115,5 +115,5 @@ def test_the_example_is_valid_and_deletes_nothing():
     example = ROOT / "config.example.json"
     source, said = load(ConfigFile.find(example))
     assert json.loads(example.read_text()) and not said
-    for config in (source.current(), Config(outputDir=".")):
+    for config in (source.current(), Config(ROOT)):
         assert config.retention_days is config.retention_bytes is None

@@ -10,7 +10,7 @@ from tests.builders import chat_request
 
 
 def target(path, headers=(), **config):
-    return str(target_url(route(Config(outputDir=Path(), **config), path, CIMultiDict(headers))))
+    return str(target_url(route(Config(Path(), **config), path, CIMultiDict(headers))))
 
 
 @pytest.mark.parametrize(
