@@ -1,5 +1,7 @@
 """Server-sent events, without I/O. Cost is linear in the bytes fed, however they are cut."""
 
+from collections.abc import Callable, Iterable
+
 Event = tuple[bytes, bytes]
 """An event's name (empty if it has none) and its data."""
 
@@ -9,7 +11,8 @@ BOM = b"\xef\xbb\xbf"
 class SseParser:
     """Takes a stream's bytes in `feed`, and gives out each event once it is complete."""
 
-    def __init__(self) -> None:
+    def __init__(self, split: Callable[[bytes], Iterable[bytes]] = lambda lines: lines.split(b"\n\n")) -> None:
+        self._split = split  # cuts complete events apart
         self._buffer = bytearray()
         self._at_start = True
         self._after_cr = False
@@ -38,7 +41,7 @@ class SseParser:
             self._at_start = False
             complete = complete.removeprefix(BOM)
         events = []
-        for block in complete.split(b"\n\n"):
+        for block in self._split(complete):
             # Nearly every event is one data line, perhaps after one event line.
             head, field, data = block.partition(b"data: ")
             if field and 10 not in data and (not head or (head[:7] == b"event: " and head.find(10) == len(head) - 1)):

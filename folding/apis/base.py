@@ -1,7 +1,16 @@
 """The interface behind which each wire API lives. A new API subclasses `Api` and `Assembler` in one file."""
 
+import re
+
 from folding.apis.view import Head, Message, Tool, object_of, plain_parts, text_of, tools_in
 from folding.jsonvalue import Json, JsonObject
+
+ODD_SHAPE = (AttributeError, LookupError, TypeError, ValueError, RecursionError)
+
+
+def text_after(keys: bytes) -> re.Pattern[bytes]:
+    """Finds a JSON string that is not empty, under one of these keys."""
+    return re.compile(rb'"(?:%b)": ?"((?:[^"\\]+|\\.)++)"' % keys)
 
 
 def joined(fragments: list[str]) -> str:
@@ -17,6 +26,10 @@ def tool_call(call_id: Json, name: Json, arguments: str) -> JsonObject:
 class Assembler:
     """Gathers one reply. It is given either events or one whole document, and then asked for the result."""
 
+    # With these and `only_text`, runs of events are merged before they are parsed (see runs.py).
+    text_field: re.Pattern[bytes] | None = None
+    padding: tuple[bytes, re.Pattern[bytes]]  # how it starts, and all of it
+
     def __init__(self) -> None:
         self.ended = False  # the content reached its end, whatever the socket did
         self.knows_end = True  # the stream has a last event, so that `ended` can be trusted
@@ -28,6 +41,10 @@ class Assembler:
 
     def event(self, payload: JsonObject) -> bool:
         """Take one event, and say whether it carried output. May raise on a shape that it cannot read."""
+        raise NotImplementedError
+
+    def only_text(self, payload: JsonObject) -> Json:
+        """The text of an event that does nothing but extend one text, else None. May raise, as `event` may."""
         raise NotImplementedError
 
     def whole(self, document: JsonObject) -> None:

@@ -1,6 +1,8 @@
 """OpenAI's chat completions, and the many dialects of it."""
 
-from folding.apis.base import Api, Assembler, error_in, joined, tool_call
+import re
+
+from folding.apis.base import Api, Assembler, error_in, joined, text_after, tool_call
 from folding.apis.view import (
     Message,
     Part,
@@ -19,6 +21,7 @@ from folding.jsonvalue import Json, JsonObject
 _REASONING_KEYS = ("reasoning_content", "reasoning", "reasoning_text")
 _TEXT_KINDS = {"content": "text", **dict.fromkeys(_REASONING_KEYS, "reasoning")}
 _GATHERED = frozenset({"content", "refusal", "tool_calls", "function_call", "audio", "reasoning_details", "role"})
+_LABELS = ("role", "channel")
 _OUT_OF_TOKENS = ("length", "max_tokens", "model_length", "model_context_window_exceeded")
 _FAILED = ("error", "abort", "network_error", "insufficient_system_resource")
 _CHUNK_ONLY = ("choices", "obfuscation")
@@ -199,6 +202,9 @@ class _Choice:
 
 
 class ChatAssembler(Assembler):
+    text_field = text_after(b"content|reasoning_content|reasoning|arguments")
+    padding = b'obfuscation":"', re.compile(rb'obfuscation":"[\w+/=-]*')
+
     def __init__(self) -> None:
         super().__init__()
         self._choices: dict[int, _Choice] = {}
@@ -208,17 +214,29 @@ class ChatAssembler(Assembler):
 
     def event(self, payload: JsonObject) -> bool:
         # Most chunks only extend a text of choice 0, in an envelope like that of the chunk before.
-        if self._texts and len(payload) == self._fields and not (payload.get("usage") or payload.get("error")):
+        if self._texts and len(payload) == self._fields and not (payload.get("error") or payload.get("timings")):
             try:
                 (choice,) = payload["choices"]
                 ((key, text),) = choice["delta"].items()
                 # Anything but the delta that is set (an index, a finish reason, an error) needs a closer look.
                 if type(text) is str and sum(map(bool, choice.values())) == 1:
                     self._texts[_TEXT_KINDS[key]].append(text)
+                    self.usage = object_of(payload.get("usage")) or self.usage
                     return True
             except (AttributeError, LookupError, TypeError, ValueError):
                 pass
         return self._take(payload)
+
+    def only_text(self, payload: JsonObject) -> Json:
+        (choice,) = payload["choices"]
+        delta = {key: value for key, value in choice["delta"].items() if value and key not in _LABELS}
+        ((key, value),) = delta.items()
+        if choice.get("logprobs"):
+            return None
+        if key != "tool_calls":
+            return value if key in _TEXT_KINDS else None
+        (fragment,) = value
+        return None if fragment["function"].get("name") else fragment["function"]["arguments"]
 
     def _take(self, payload: JsonObject) -> bool:
         self._fields = len(payload)

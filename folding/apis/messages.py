@@ -1,6 +1,8 @@
 """Anthropic's Messages API."""
 
-from folding.apis.base import Api, Assembler, error_in, joined, merge_filled, tool_call
+import re
+
+from folding.apis.base import Api, Assembler, error_in, joined, merge_filled, text_after, tool_call
 from folding.apis.view import (
     Message,
     Part,
@@ -41,6 +43,9 @@ def _block(content: JsonObject, streamed_input: str) -> JsonObject | None:
 
 
 class MessagesAssembler(Assembler):
+    text_field = text_after(b"text|thinking|partial_json")
+    padding = b'"}', re.compile(rb'"\} +(?=\}$)', re.MULTILINE)
+
     def __init__(self) -> None:
         super().__init__()
         self._content: dict[Json, JsonObject] = {}
@@ -75,6 +80,10 @@ class MessagesAssembler(Assembler):
             self.ended = True
         self.error = self.error or error_in(payload)
         return False
+
+    def only_text(self, payload: JsonObject) -> Json:
+        delta = payload["delta"]
+        return delta[_DELTAS[delta["type"]][0]] if payload["type"] == "content_block_delta" else None
 
     def _open(self, message: JsonObject) -> None:
         self.envelope = dict(message)

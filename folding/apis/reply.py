@@ -3,11 +3,13 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Literal, NamedTuple
 
 import orjson
 
-from folding.apis.base import Api, Assembler, error_in
+from folding.apis.base import ODD_SHAPE, Api, Assembler, error_in
+from folding.apis.runs import merged_events
 from folding.apis.usage import read_cost, read_usage
 from folding.apis.view import object_of, objects_in, spelled, text_of
 from folding.jsonvalue import DECODER, Json, JsonObject, loads
@@ -17,7 +19,6 @@ _SLICE = 1 << 16
 _LARGE = 1 << 20
 _MESSAGE_LIMIT = 2000
 _START = re.compile(rb"(?:%b)?\s*(?:(?P<json>[{\[])|(?P<sse>:|(?:data|event|id|retry|error):))?" % BOM)
-_ODD_SHAPE = (AttributeError, LookupError, TypeError, ValueError, RecursionError)
 
 
 class Cut(NamedTuple):
@@ -64,7 +65,7 @@ def assemble(api: Api, body: bytes | bytearray, *, status: int, content_type: st
         assembler.whole(_usage_only(body))
         assembler.ended = cut is None
     elif shape == "json" and (document := _document(body)) is not None:
-        with suppress(*_ODD_SHAPE):
+        with suppress(*ODD_SHAPE):
             assembler.whole(object_of(document) or next(iter(objects_in(document)), {}))
         assembler.ended = True
     elif shape == "sse" or "event-stream" in content_type.lower() or "ndjson" in content_type.lower():
@@ -75,7 +76,7 @@ def assemble(api: Api, body: bytes | bytearray, *, status: int, content_type: st
         if cut is None and api.is_step and 0 < status < 300 and shape != "json":
             assembler.error = {"message": f"not a reply of this API: {_page_text(body)}", "code": "UNREADABLE_REPLY"}
     blocks: list[JsonObject] = []
-    with suppress(*_ODD_SHAPE):
+    with suppress(*ODD_SHAPE):
         blocks, assembled = assembler.result()
         if document is None and (assembler.envelope or blocks) and not (shape == "json" and len(body) > _LARGE):
             document = assembled
@@ -104,8 +105,8 @@ def _usage_only(body: bytes | bytearray) -> JsonObject:
     return found
 
 
-def _batches(body: bytes | bytearray) -> Iterator[list[Event]]:
-    parser = SseParser()
+def _batches(assembler: Assembler, body: bytes | bytearray) -> Iterator[list[Event]]:
+    parser = SseParser(partial(merged_events, assembler))
     for start in range(0, len(body), _SLICE):
         yield parser.feed(body[start : start + _SLICE])
     yield parser.finish()
@@ -115,7 +116,7 @@ def _read_stream(assembler: Assembler, body: bytes | bytearray) -> int | None:
     """Feed every event, and return an offset within the first that carried output."""
     first = None
     take, parse = assembler.event, orjson.loads
-    for batch in _batches(body):
+    for batch in _batches(assembler, body):
         for name, data in batch:
             try:
                 payload = parse(data)
@@ -126,7 +127,7 @@ def _read_stream(assembler: Assembler, body: bytes | bytearray) -> int | None:
             else:
                 try:
                     output = take(payload)
-                except _ODD_SHAPE:
+                except ODD_SHAPE:
                     continue
             if output and first is None:
                 first = max(0, body.find(max(data.split(b"\n"), key=len)))
@@ -145,7 +146,7 @@ def _take_unusual(assembler: Assembler, name: bytes, data: bytes) -> bool:
     if payload is None:
         lines = data.split(b"\n")
         return len(lines) > 1 and sum(_take_unusual(assembler, b"", line) for line in lines) > 0
-    with suppress(*_ODD_SHAPE):
+    with suppress(*ODD_SHAPE):
         return assembler.event({"type": name.decode(), **payload} if name and name != b"message" else payload)
     return False
 

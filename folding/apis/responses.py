@@ -82,6 +82,7 @@ class ResponsesAssembler(Assembler):
         self._items: dict[Json, JsonObject] = {}
         self._fragments: dict[Json, dict[tuple[_Place, Json], list[str]]] = {}
         self._key: Json = 0
+        self._open: tuple[object, list[str]] = (None, [])  # the text that the last delta extended, and its place
 
     def _locate(self, payload: JsonObject) -> Json:
         """Ids can change from event to event, so they count only where there is no index."""
@@ -103,7 +104,10 @@ class ResponsesAssembler(Assembler):
     def event(self, payload: JsonObject) -> bool:
         kind = payload.get("type")
         if kind in _DELTAS and type(delta := payload["delta"]) is str:
-            self._text(payload, _DELTAS[kind]).append(delta)
+            place = kind, payload.get("output_index"), payload.get("content_index"), payload.get("summary_index")
+            if place != self._open[0] or place[1] is None:
+                self._open = place, self._text(payload, _DELTAS[kind])
+            self._open[1].append(delta)
             return bool(delta)
         if kind in _DONES and (text := text_of(payload.get(_DONES[kind][2]))):
             self._text(payload, _DONES[kind])[:] = [text]

@@ -2,10 +2,12 @@
 
 import json
 import random
+import re
 
 import pytest
 
 from folding.apis import Cut, api_for, api_named, assemble, history_key
+from folding.apis.runs import merged_events
 from folding.apis.usage import read_cost, read_usage
 from folding.jsonvalue import dumps
 
@@ -199,3 +201,48 @@ def test_odd_content_never_raises(api):
         for body in (stream(*(_spoil(event, rng) for event in events)), dumps(_spoil(document, rng))):
             row = json.loads(dumps(read(body, api, rng.choice([200, 200, 500])).row()))
             assert all(isinstance(block.get("text", ""), str) for block in row["blocks"])
+
+
+LIKE_EVENTS = {
+    "chat": [
+        lambda text: delta(content=text),
+        lambda text: delta(role="assistant", content=None, reasoning_content=text) | {"obfuscation": "x" * len(text)},
+        lambda text: delta(content="same", reasoning=text),
+        lambda text: delta(reasoning=text, reasoning_details=[{"type": "reasoning.text", "text": "same"}]),
+        lambda text: delta(content=text, **({"refusal": "no"} if text == "a" else {})),
+        lambda text: delta(content=[{"type": "text", "text": "x", "content": text}]),
+        lambda text: {"choices": [{"index": len(text) % 2, "delta": {"content": text}}]},
+        lambda text: {"choices": [{"delta": {"content": text}, "logprobs": {"content": [{"token": "same"}]}}]},
+        lambda text: {"choices": [{"message": {"content": text}, "delta": {"content": "same"}}]},
+        lambda text: fragment(text, index=0),
+        lambda text: fragment(text, "f"),
+    ],
+    "messages": [
+        lambda text: {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": text}},
+        lambda text: {"type": "content_block_start", "index": 1, "content_block": {"type": "text", "text": text}},
+        lambda text: {"type": "content_block_delta", "index": 0, "delta": {"type": "citations_delta", "citation": {"text": text}}},
+        lambda text: {"type": "content_block_delta", "index": len(text), "delta": {"type": "thinking_delta", "thinking": text}},
+    ],
+}  # fmt: skip
+TOKENS = ["a", "", " b", '"', "\\", '"} }\n', '","x":"', 'obfuscation":"x', "안", "\ud83d", "\ude42", "\n\n", "\\u00"]
+
+
+@pytest.mark.parametrize("api", LIKE_EVENTS)
+def test_merging_runs_of_events_changes_nothing(api, monkeypatch):
+    """Whatever the texts hold, and however much else the events carry."""
+    rng, bodies = random.Random(api), []
+    for _ in range(200):
+        shapes = rng.choices(LIKE_EVENTS[api], k=3)
+        events = [shape(text) for shape in shapes for text in rng.choices(TOKENS, k=rng.randrange(25))]
+        body = stream(*(map(dumps, events) if rng.random() < 0.7 else events))
+        bodies.append(re.sub(rb"\}\n", lambda _: b" " * rng.randrange(3) + b"}\n", body) if api == "messages" else body)
+    merged = [read(body, api) for body in bodies]
+    monkeypatch.setattr(api_named(api).assembler, "text_field", None)
+    assert merged == [read(body, api) for body in bodies]
+
+
+@pytest.mark.parametrize("api", LIKE_EVENTS)
+def test_a_run_is_read_as_two_events(api):
+    """The first, which tells when output began, and all the others."""
+    body = stream(*(dumps(LIKE_EVENTS[api][0](text)) for text in TOKENS * 9))
+    assert len(list(filter(None, merged_events(api_named(api).assembler(), body)))) == 2
