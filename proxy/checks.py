@@ -58,11 +58,12 @@ check_port = _requiring(lambda port: 0 <= port <= 65535, "be from 0 to 65535")
 
 _NUMBER = Check(_requiring(lambda value: not isinstance(value, bool), "be a number"), raw=True)  # `true` is not 1
 _POSITIVE = Check(_requiring(lambda number: number > 0, "be more than 0"))
+ANY_CASE = Check(lambda word: word.strip().lower() if isinstance(word, str) else word, raw=True)
 
 Amount = Annotated[float, _NUMBER, Check(_requiring(lambda number: number >= 0, "not be negative"))]
 BaseUrl = Annotated[str, Check(check_base_url)]
 Days = Annotated[float, _NUMBER, _POSITIVE]
 Host = Annotated[str, Check(check_host)]
-Name = Annotated[str, Check(lambda name: name.strip().lower())]
+Name = Annotated[str, ANY_CASE]
 Port = Annotated[int, _NUMBER, Check(check_port)]
 Size = Annotated[int, Check(size_in_bytes, raw=True), _POSITIVE]

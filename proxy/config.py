@@ -6,11 +6,11 @@ from copy import copy
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Literal, get_origin
+from typing import Annotated, Any, ClassVar, Literal, get_origin
 
 from folding.errors import LlmfoldError
 from folding.jsonvalue import Json, JsonObject, loads
-from proxy.checks import Amount, BaseUrl, Days, Host, Name, Port, Size, check_base_url, check_host, check_port
+from proxy.checks import ANY_CASE, Amount, BaseUrl, Days, Host, Name, Port, Size, check_base_url, check_host, check_port
 from proxy.playback.rules import Rules
 from proxy.settings import ConfigFile, fold_key, variable_for
 
@@ -57,7 +57,7 @@ class Config:
     record_query: list[Name] = _setting([], "More query parameters whose values are stored.")
     allowed_origins: list[Name] = _setting([], "Web origins that may call, besides loopback ones.")
     allowed_hosts: list[Name] = _setting([], "`Host` names to accept on a loopback address.")
-    on_record_error: Literal["continue", "refuse"] = _setting(
+    on_record_error: Annotated[Literal["continue", "refuse"], ANY_CASE] = _setting(
         "continue", "When calls cannot be stored, `continue` forwards them and `refuse` answers 503."
     )
     max_request_bytes: Size = _setting(256 * MB, "A larger request gets 413.")
@@ -68,7 +68,9 @@ class Config:
     shutdown_seconds: Amount = _setting(20, "How long open calls may go on after SIGTERM.")
     retention_days: Days | None = _setting(None, "Delete sessions not written for this long. Unset: never.")
     retention_bytes: Size | None = _setting(None, "Delete the oldest sessions above this total. Unset: never.")
-    log_format: Literal["text", "json"] = _setting("text", "How `serve` prints: `text` or `json`. Needs a restart.")
+    log_format: Annotated[Literal["text", "json"], ANY_CASE] = _setting(
+        "text", "How `serve` prints: `text` or `json`. Needs a restart."
+    )
     metrics_port: Port | None = _setting(None, "A second port, with only health and metrics. Needs a restart.")
     metrics_host: Host | None = _setting(None, "Its address. Unset: `host`. Needs a restart.")
     otlp_endpoint: BaseUrl | None = _setting(None, "An OTLP/HTTP collector for each call's span. Needs a restart.")
@@ -87,6 +89,7 @@ class Config:
 
 
 KEYS = {_key_for(setting.name): setting for setting in fields(Config)}
+_SPELLED = {fold_key(key): key for key in KEYS}
 _READ_AT_START = [setting.name for setting in KEYS.values() if "Needs a restart" in setting.metadata["description"]]
 _FLAG_CHECKS: dict[str, Callable[[Any], Any]] = {"upstream": check_base_url, "host": check_host, "port": check_port}
 
@@ -146,13 +149,12 @@ class ConfigSource:
         self._say(f"Read {self.file.path} again." + (f" A new {' or '.join(fixed)} needs a restart." if fixed else ""))
 
     def _load(self) -> Config:
-        values = self.file.read()
-        spelled = {fold_key(key): key for key in KEYS}
-        for key in sorted(values.keys() - KEYS.keys() - {"$schema"}):
-            if meant := spelled.get(fold_key(key)):  # ignoring "Upstream" would send calls to the default one
-                raise LlmfoldError(f'The config file {self.file.path} has "{key}"; the key is spelled "{meant}".')
-            self._say(f'Unknown key "{key}" in {self.file.path}. It has no effect.')
-        sources = {key: f"{key} in {self.file.path}" for key in values.keys() & KEYS.keys()}
+        values, sources = {}, {}
+        for name, value in self.file.read().items():
+            if key := _SPELLED.get(fold_key(name)):
+                values[key], sources[key] = value, f"{name} in {self.file.path}"
+            elif name != "$schema":
+                self._say(f'Unknown key "{name}" in {self.file.path}. It has no effect.')
         for key in KEYS:
             if key in self._flags or key == "outputDir":
                 sources.pop(key, None)

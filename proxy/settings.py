@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from folding.errors import LlmfoldError
-from folding.jsonvalue import JsonObject, dumps, loads
+from folding.jsonvalue import Json, JsonObject, dumps, loads
 from folding.layout import replace_file
 
 CONFIG_VARIABLE = "LLMFOLD_CONFIG"
@@ -50,22 +50,29 @@ class ConfigFile:
             raise LlmfoldError(f"The config file {self.path} is not JSON: {error}.") from None
         if not isinstance(values, dict):
             raise LlmfoldError(f"The config file {self.path} must hold a JSON object.")
+        spelled: dict[str, str] = {}
         for key in values:
-            if key != "outputDir" and fold_key(key) == "outputdir":
-                raise LlmfoldError(f'The config file {self.path} has "{key}"; the key is spelled "outputDir".')
+            if spelled.setdefault(fold_key(key), key) != key:
+                raise LlmfoldError(f'The config file {self.path} has both "{spelled[fold_key(key)]}" and "{key}".')
         return values
+
+    def get(self, key: str) -> Json:
+        """The value of `key` in any spelling, or None."""
+        return next((value for name, value in self.read().items() if fold_key(name) == fold_key(key)), None)
 
     def update(self, changes: JsonObject) -> None:
         """Atomically, keeping every other key."""
         values = self.read() if self.path.exists() else {}
+        spelled = {fold_key(key): key for key in values}
+        values |= {spelled.get(fold_key(key), key): value for key, value in changes.items()}
         self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        replace_file(self.path.resolve(), dumps(values | changes, indent=True) + b"\n")
+        replace_file(self.path.resolve(), dumps(values, indent=True) + b"\n")
 
     def output_dir(self, flag: str | Path | None = None) -> Path:
         """A flag beats the variable, which beats the file. A relative path in the file starts at the file."""
         if named := flag or os.environ.get(variable_for("outputDir")):
             return Path(named).expanduser().absolute()
-        configured = self.read().get("outputDir")
+        configured = self.get("outputDir")
         if configured is None:
             return default_output_dir()
         if not isinstance(configured, str) or not configured.strip() or "\0" in configured:
@@ -74,5 +81,5 @@ class ConfigFile:
 
 
 def fold_key(key: str) -> str:
-    """What a key has in common with its misspellings in another case or style."""
+    """What a key has in common with its spellings in another case or style."""
     return re.sub("[-_ ]", "", key).lower()

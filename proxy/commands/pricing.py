@@ -5,4 +5,4 @@ from replay.analysis import Prices
 
 
 def configured_prices() -> Prices:
-    return Prices(ConfigFile.find().read().get("prices"))
+    return Prices(ConfigFile.find().get("prices"))

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Annotated, ClassVar, Literal
 
 from folding.jsonvalue import Json
-from proxy.checks import Check
+from proxy.checks import ANY_CASE, Check
 from proxy.jsonpath import JsonPath, Wildcard, read_path
 
 # What is left of the `ignore` paths at some place in a request. The empty path ignores that place.
@@ -41,7 +41,7 @@ class Rules:
 
     ignore: list[Annotated[str, Check(_check_path)]] = field(default_factory=list)  # JSON paths
     mask: list[Annotated[str, Check(_check_pattern)]] = field(default_factory=list)  # regular expressions
-    pace: Literal["instant", "recorded"] = "instant"
+    pace: Annotated[Literal["instant", "recorded"], ANY_CASE] = "instant"
 
 
 @lru_cache(maxsize=4096)

@@ -52,7 +52,7 @@ def test_variables_alone_can_set_any_kind_of_key(file, monkeypatch, variable, te
         {"port": 70_000},
         {"upstream": "localhost:1/?key=SECRET"},
         {"upstream": "http://user:SECRET@localhost:1"},
-        {"Upstream": "http://localhost:1"},
+        {"Upstream": "http://localhost:1"},  # beside "upstream"
         {"onRecordError": "drop"},
         {"retentionDays": 0},
         {"retentionDays": True},
@@ -80,6 +80,24 @@ def test_a_file_from_notepad_reads_the_same(file):
     """A BOM and CRLF change nothing."""
     file.path.write_bytes(b'\xef\xbb\xbf{\r\n"port": 5\r\n}\r\n\r\n')
     assert load(file)[0].current().port == 5
+
+
+def test_letter_case_and_style_change_nothing(file, monkeypatch):
+    """In keys and in fixed words. An update keeps the file's own spelling."""
+    monkeypatch.delenv("LLMFOLD_OUTPUT_DIR")
+    file.path.write_text('{"Upstream": "http://localhost:1", "on_record_error": "Refuse ", "OutputDir": "a"}')
+    file.update({"outputDir": "b"})
+    source, said = load(file)
+    config = source.current()
+    assert (config.upstream, config.on_record_error, config.output_dir.name) == ("http://localhost:1", "refuse", "b")
+    assert not said
+
+
+@pytest.mark.parametrize("flag", [{"port": 70_000}, {"host": " "}, {"upstream": "localhost:1"}])
+def test_a_bad_flag_is_named(file, flag):
+    """Flags meet the same checks as the file."""
+    with pytest.raises(LlmfoldError, match=f"^--{next(iter(flag))}: must"):
+        load(file, **flag)
 
 
 def test_an_edit_applies_and_says_what_needs_a_restart(file):
