@@ -52,7 +52,7 @@ def test_variables_alone_can_set_any_kind_of_key(file, monkeypatch, variable, te
         {"port": 70_000},
         {"upstream": "localhost:1/?key=SECRET"},
         {"upstream": "http://user:SECRET@localhost:1"},
-        {"Upstream": "http://localhost:1"},  # beside "upstream"
+        {"Port": 1, "PORT": 2},
         {"onRecordError": "drop"},
         {"retentionDays": 0},
         {"retentionDays": True},
