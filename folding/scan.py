@@ -131,7 +131,8 @@ class Scanner:
         """Canonical text, end and number of list items."""
         if parsed := self._parse(start):
             value, end = parsed
-            return [_canonical(value, depth)], end, len(value) if isinstance(value, list) else 0
+            text = bytes(memoryview(_canonical(value, depth)))  # orjson's own bytes hold 4 KB, or 8 times their length
+            return [text], end, len(value) if isinstance(value, list) else 0
         if depth >= MAX_DEPTH:
             raise ValueError(f"JSON is nested more than {MAX_DEPTH} deep")
         mark, position = self.expect(start, b'"[{')

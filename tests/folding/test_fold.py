@@ -1,11 +1,13 @@
 import codecs
 import json
 import random
+import tracemalloc
 
 import pytest
 
 from folding import scan
 from folding.layout import OBJECTS
+from folding.split import Splitter
 from replay.verify import verify
 from tests.benchmarks.traffic import (
     PATHS,
@@ -150,3 +152,13 @@ def test_a_long_session_takes_little_more_than_its_last_request(tmp_path, api, m
     size = sum(path.stat().st_size for path in builder.folder.iterdir())
     assert size < megabytes * 1e6
     assert verify(builder.read()).ok
+
+
+def test_a_remembered_body_takes_about_what_the_splitter_counts():
+    """The cache is bounded by that count, also for many small messages."""
+    body, splitter = chat_request(*(f"message {number}" for number in range(5000))), Splitter()
+    tracemalloc.start()
+    splitter.split(body, "messages")
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert held < 1.5 * splitter.cached_bytes
