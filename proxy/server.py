@@ -46,6 +46,7 @@ class Proxy:
         self._default_session = default_session
         self._automatic = AutomaticSessions()
         self._on_loopback = True
+        self._stopping = False
         self._cut = CLIENT_LEFT
         self.recorder.observers.append(self._automatic.observe)
         app = web.Application()
@@ -92,6 +93,7 @@ class Proxy:
 
     async def stop(self, grace_seconds: float) -> int:
         """Let open calls end, cut the rest, and write everything out. Returns the records that were not stored."""
+        self._stopping = True
         for site in list(self._runner.sites):
             await site.stop()
         deadline = asyncio.get_running_loop().time() + grace_seconds
@@ -119,6 +121,8 @@ class Proxy:
         config, headers = self.source.current(), request.headers
         try:
             check_caller(config, headers, on_loopback=self._on_loopback)
+            if self._stopping:  # a kept-alive connection would start calls that the deadline then cuts
+                raise Refusal(503, "shutting_down", "the proxy is shutting down.")
             route = routing.route(config, request.raw_path, headers)
             if (route.path + "/").startswith(OWN_PREFIX):
                 if page := self.own_pages.get(route.path.removeprefix(OWN_PREFIX)):
