@@ -3,7 +3,9 @@
 import os
 import sys
 from collections.abc import Iterator
+from importlib.util import find_spec
 from pathlib import Path
+from typing import NoReturn
 
 import click
 
@@ -11,8 +13,11 @@ from folding import layout
 from folding.errors import LlmfoldError
 from folding.locate import find_session, session_folders
 from proxy.commands.common import dir_option, output_dir
+from proxy.settings import ConfigFile
 from replay import exports
 from replay.terminal import byte_size, plain, print_bytes
+
+_SHOWN = 10
 
 
 @click.command()
@@ -47,6 +52,7 @@ def command(
     \b
       llmfold export latest --format markdown --turn latest
       llmfold export latest --format html --out session.html
+      llmfold export --all --format parquet --out s3://bucket/llm
     """
     from proxy.commands.pricing import configured_prices
     from replay.exports.job import Export
@@ -58,10 +64,9 @@ def command(
     root = output_dir(directory)
     folders = session_folders(root) if name is None else [find_session(root, name)]
     if format_name == "parquet":
-        if not out or (seq, turn, thread) != (None, None, None):
+        if not out or out == "-" or (seq, turn, thread) != (None, None, None):
             raise click.UsageError("--format parquet writes whole sessions, and needs --out: a folder or an s3:// URL.")
-        _parquet(folders, out, no_mask=no_mask)
-        return
+        _parquet(folders, out, mask=not no_mask)
     job = Export(folders[0], seq, turn, not no_mask, configured_prices(), thread)
     chunks, said = exports.write(format_name, job), []
     if out is None and format_name == "html" and sys.stdout.isatty():
@@ -73,10 +78,7 @@ def command(
         path = Path(out).expanduser()
         path = path / job.file_name(format_name) if path.is_dir() or out.endswith(("/", os.sep)) else path
         said.append(f"Wrote {path} ({byte_size(_save(path, chunks))}).")
-    for line in [*job.notes, *(f"Left out: {problem}." for problem in job.problems[:10])]:
-        print(plain(line), file=sys.stderr)
-    print(plain(" ".join([*said, job.masker.summary()])), file=sys.stderr)
-    sys.exit(1 if job.problems else 0)
+    _finish(job.notes, job.problems, " ".join([*said, job.masker.summary()]))
 
 
 def _save(path: Path, chunks: Iterator[bytes]) -> int:
@@ -85,6 +87,7 @@ def _save(path: Path, chunks: Iterator[bytes]) -> int:
     target = path if direct else path.resolve()
     draft = target if direct else target.with_name(f".{target.name}.{os.getpid()}")
     try:
+        target.parent.mkdir(parents=True, exist_ok=True)
         with open(draft, "wb", opener=layout.private) as file:
             size = sum(map(file.write, chunks))
         if not direct:
@@ -97,10 +100,18 @@ def _save(path: Path, chunks: Iterator[bytes]) -> int:
     return size
 
 
-def _parquet(folders: list[Path], out: str, *, no_mask: bool) -> None:
-    from replay.exports.parquet import export_parquet
+def _parquet(folders: list[Path], out: str, *, mask: bool) -> NoReturn:
+    if find_spec("pyarrow") is None:
+        raise LlmfoldError("--format parquet needs pyarrow. Install llmfold with its `parquet` extra.")
+    from replay.exports.parquet import ParquetExport
 
-    from proxy.commands.pricing import configured_prices
-    from replay.masking import Masker
+    export = ParquetExport(out, mask=mask, prices=ConfigFile.find().get("prices"))
+    export.add(folders)
+    _finish([], export.written.problems, export.summary())
 
-    print(plain(export_parquet(folders, out, None if no_mask else Masker(), configured_prices())), file=sys.stderr)
+
+def _finish(notes: list[str], problems: list[str], summary: str) -> NoReturn:
+    more = [f"And {len(problems) - _SHOWN:,} more."] * (len(problems) > _SHOWN)
+    for line in [*notes, *(f"Damaged: {problem}." for problem in problems[:_SHOWN]), *more, summary]:
+        print(plain(line), file=sys.stderr)
+    sys.exit(1 if problems else 0)

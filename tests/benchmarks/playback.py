@@ -4,6 +4,7 @@ import hashlib
 import itertools
 import json
 import subprocess
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -59,7 +60,7 @@ def _contenders(bench, calls, size, *, with_peer):
     with open(folder / "requests", "wb") as file:
         file.writelines(body + b"\n" for body in growing_requests(text, calls, size))
     replies = [b"".join(chat_reply(text)) for _ in range(calls)]
-    python = bench.environment("vcrpy", "vcrpy") / "python"
+    python = bench.environment("vcrpy", "vcrpy", python=sys.executable) / "python"
     client = [python, "-c", CLIENT, folder / "requests", hashlib.sha256(b"".join(replies)).hexdigest()]
     model = _model(replies)
     url = f"http://127.0.0.1:{model.server_port}/v1"
