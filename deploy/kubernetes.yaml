@@ -35,6 +35,11 @@ spec:
             # Nothing is deleted unless you set a limit.
             # - name: LLMFOLD_RETENTION_BYTES
             #   value: 8GB
+            # To let Prometheus scrape it, open a second port that has only health and metrics.
+            # - name: LLMFOLD_METRICS_PORT
+            #   value: "9484"
+            # - name: LLMFOLD_METRICS_HOST
+            #   value: 0.0.0.0
           # The probes pass on a failing disk, where /_llmfold/health answers 503.
           # There is no readiness probe, since a sidecar's readiness counts towards the pod's.
           startupProbe:

@@ -1,7 +1,6 @@
 """What `serve` prints: notices, and a line for each call."""
 
 import json
-import os
 import re
 import threading
 import time
@@ -160,8 +159,6 @@ class Console:
             self._wake.clear()
             lines = [self._lines.popleft() for _ in range(len(self._lines))]
             text = "".join(f"{line}\n" for line in lines if line is not None)
-            with suppress(OSError, ValueError):
-                # Past the stream's buffer, whose lock a blocked thread would still hold at exit.
-                data = memoryview(text.encode(self._stream.encoding, "backslashreplace"))
-                while data:
-                    data = data[os.write(self._stream.fileno(), data) :]
+            # Past the stream's own buffer, whose lock a blocked thread would still hold at exit.
+            with suppress(OSError, ValueError), open(self._stream.fileno(), "wb", closefd=False) as output:
+                output.write(text.encode(self._stream.encoding, "backslashreplace"))

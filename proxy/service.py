@@ -1,6 +1,7 @@
 """The proxy as a long-running process, from its first lines to its last write."""
 
 import asyncio
+import errno
 import signal
 import sys
 import threading
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from proxy.playback.player import Playback
 
 DISK_SECONDS = 2
+_DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.ESTALE, errno.ENOTCONN)
 
 Beside = Callable[[Config, Callable[[str], None]], AbstractContextManager[None]]
 
@@ -73,7 +75,7 @@ async def _run(source: ConfigSource, console: Console, playback: "Playback | Non
     if playback:
         playback.attach(proxy)
     else:
-        _prepare_unless_stuck(config)
+        _prepare_unless_failing(config)
     stopping = asyncio.Event()
 
     def on_signal(number: int) -> None:
@@ -103,8 +105,8 @@ async def _run(source: ConfigSource, console: Console, playback: "Playback | Non
     return not unstored
 
 
-def _prepare_unless_stuck(config: Config) -> None:
-    """A wrong folder is an error at the start. A hanging disk is not: the application waits for its sidecar."""
+def _prepare_unless_failing(config: Config) -> None:
+    """A wrong folder is an error at the start. A failing disk is not: the application waits for its sidecar."""
     prepared: Future[None] = Future()
 
     def prepare() -> None:
@@ -115,5 +117,6 @@ def _prepare_unless_stuck(config: Config) -> None:
             prepared.set_exception(error)
 
     threading.Thread(target=prepare, name="output folder", daemon=True).start()
-    if wait([prepared], DISK_SECONDS).done:
-        prepared.result()
+    error = prepared.exception() if wait([prepared], DISK_SECONDS).done else None
+    if error and getattr(error.__context__, "errno", None) not in _DISK_FAULTS:
+        raise error

@@ -24,7 +24,7 @@ python - && ! touch /opt/llmfold/x /x && kill -TERM $proxy && wait $proxy && llm
 class Stage:
     def __init__(self, root):
         self.root, self.workdir, self.settings = root, "/", {}
-        self.variables = {"PATH": "/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}
+        self.variables = {"PATH": "/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "LD_LIBRARY_PATH": "/usr/local/lib"}
         root.mkdir(mode=0o755)
         for name in ("bin", "sbin", "lib", "lib64"):
             (root / name).symlink_to(f"usr/{name}")

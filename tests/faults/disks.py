@@ -12,9 +12,10 @@ from pathlib import Path
 class SimulatedDisk:
     """A limit on file size tears writes as a full disk does. Opening a file fails or hangs while a flag exists."""
 
+    command = (sys.executable, "-m", "tests.faults.disks")
+
     def __init__(self, folder):
         self.folder = folder
-        self.command = [sys.executable, "-m", "tests.faults.disks"]
         self.close = lambda: None
         folder.mkdir()
 
@@ -77,8 +78,9 @@ def _simulate(folder):
             writes = (
                 not os.path.exists(arguments[0]) if event == "os.mkdir" else arguments[2] & (os.O_WRONLY | os.O_RDWR)
             )
-            if writes and folder.with_name("read-only").exists():
-                raise OSError(errno.EROFS, os.strerror(errno.EROFS))
+            for flag, code in (("read-only", errno.EROFS), ("no-inodes", errno.ENOSPC)):
+                if writes and folder.with_name(flag).exists():
+                    raise OSError(code, os.strerror(code))
 
     sys.addaudithook(before)
 

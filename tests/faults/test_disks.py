@@ -35,7 +35,7 @@ async def test_calls_go_on_and_held_records_arrive(start, disk, fault):
     """Every call is answered. What fits in the queue lands after recovery, and the rest is reported as lost."""
     calls, limit = (1000, "20MB") if FULL else (30, "1MB")
     server = await start(command=disk.command, LLMFOLD_MAX_QUEUED_BYTES=limit, **QUICK)
-    await server.post("before")
+    await server.post(chat_request("x" * 200_000, "before"))  # the simulated limit on file size leaves room for the log
     await server.settle()
     disk.fail(fault, server)
     for number in range(calls):
@@ -89,3 +89,14 @@ async def test_a_proxy_starts_and_ends_on_a_failed_disk(start, recordings, fault
     assert (await server.post("hello"))[0] == 200
     assert await server.stop() == 1
     assert "2 records could not be stored" in server.log
+
+
+async def test_a_disk_too_full_for_the_output_folder_stops_no_start(start, recordings):
+    """The folder is made once there is room, and the held call lands in it."""
+    (flag := recordings.with_name("no-inodes")).touch()
+    server = await start(command=disks.SimulatedDisk.command)
+    assert (await server.post("hello"))[0] == 200
+    await server.until_health(http=503, error="No space left on device")
+    flag.unlink()
+    await server.settle()
+    assert answered(verified(recordings / "s")) == ["hello"]

@@ -76,7 +76,7 @@ async def test_the_config_changes_under_load(start, tmp_path):
     good = file.path.read_text()
     server = await start(LLMFOLD_OUTPUT_DIR="", XDG_DATA_HOME=tmp_path / "default")
     load, edits = Load(server), 200 if FULL else 10
-    for _, text in zip(range(edits), itertools.cycle([good.replace('"a"', '"b"'), "{", good, "", '{"port": -1}'])):
+    for _, text in zip(range(edits), itertools.cycle([good.replace('"a"', '"b"'), "{", good, "", '{"upstreams": 1}'])):
         file.path.write_text(text)
         await asyncio.sleep(0.06)
     await load.finish()

@@ -48,5 +48,5 @@ async def test_label_values_are_bounded(running):
         await running.post(chat_request("a", model=model))
     samples = await scrape(running)
     labels = {sample.labels["model"] for sample in samples if "model" in sample.labels}
-    assert len(labels) == MAX_MODELS + 1 and {"other", 'quote"\\'} <= labels
+    assert labels - {""} == {"other", *models[3 : 3 + MAX_MODELS]}
     assert total(samples, "calls_total") == len(models)

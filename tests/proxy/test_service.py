@@ -42,11 +42,16 @@ async def test_sigterm_lets_streams_finish_within_the_set_time(serve, upstream, 
         writer.write(http_chunk(b"".join(rest)) + http_chunk(b""))
 
     upstream.respond = respond
-    ConfigFile.find().update({"shutdownSeconds": 1.5})
+    ConfigFile.find().update({"shutdownSeconds": 2})
     process = serve("--upstream", upstream.url)
     ends, hangs = [await client.post(f"{process.url}/s/s{CHAT}", data=chat_request(text)) for text in ("ends", "no")]
+    await (await client.get(health := f"{process.url}/_llmfold/health")).read()  # leaves a connection alive
     process.send_signal(signal.SIGTERM)
-    await asyncio.sleep(0.5)
+    while (answer := await client.get(health)).status == 200:
+        await answer.read()
+    await answer.read()
+    late = await client.post(f"{process.url}/s/s{CHAT}", data=chat_request("late"))
+    assert (late.status, (await late.json())["error"]["code"], len(upstream.seen)) == (503, "shutting_down", 2)
     release.set()
     assert await ends.read() == first + b"".join(rest)
     with pytest.raises(aiohttp.ClientPayloadError):
@@ -100,10 +105,13 @@ async def test_retention_in_the_config_applies_while_serving(serve, recordings):
 
 
 def test_the_probe_fails_once_the_proxy_is_gone(serve, monkeypatch):
-    """It finds the port as the proxy does."""
+    """It finds the port as the proxy does, and a bad edit of the config gets no container restarted."""
     process = serve()
-    monkeypatch.setenv("LLMFOLD_PORT", process.url.rpartition(":")[2])
-    probe = [sys.executable, "-m", "proxy.probe"]
+    probe, port = [sys.executable, "-m", "proxy.probe"], process.url.rpartition(":")[2]
+    ConfigFile.find().update({"Port": int(port)})
+    assert subprocess.run(probe, capture_output=True).returncode == 0
+    ConfigFile.find().path.write_text("{")
+    monkeypatch.setenv("LLMFOLD_PORT", port)
     assert json.loads(subprocess.check_output(probe))["status"] == "ok"
     process.terminate()
     process.wait()

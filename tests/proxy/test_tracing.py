@@ -14,7 +14,7 @@ from folding.errors import LlmfoldError
 from proxy.settings import ConfigFile
 from proxy.tracing import traced
 from tests.builders import CHAT, MockUpstream, chat_events, chat_request, chat_stream, compact, eventually, replies
-from tests.needs import need, need_program, opt_in
+from tests.needs import need, need_program
 
 TRACE, PARENT = "0af7651916cd43dd8448eb211c80319c", "b7ad6b7169203331"
 HEADERS = {"traceparent": f"00-{TRACE}-{PARENT}-01", "Authorization": "Bearer key-0123456789abcdefghij"}
@@ -130,17 +130,17 @@ def free_port():
         return listener.getsockname()[1]
 
 
-@opt_in("phoenix")
 async def test_phoenix_understands_the_spans(serve, upstream, client, tmp_path):
     """A real receiver shows the span under the caller's, with what it sent up to the proxy's exit."""
     url = f"http://127.0.0.1:{(port := free_port())}"
     settings = {"HOST": "127.0.0.1", "PORT": port, "GRPC_PORT": free_port(), "WORKING_DIR": tmp_path}
     settings |= {"TELEMETRY_ENABLED": "false", "ALLOW_EXTERNAL_RESOURCES": "false"}
+    settings |= {"DISABLE_AGENT_ASSISTANT": "true", "ENABLE_MCP_SERVER": "false"}
     variables = os.environ | {f"PHOENIX_{name}": str(value) for name, value in settings.items()}
     phoenix = subprocess.Popen([need_program("phoenix"), "serve"], env=variables)
 
     async def listed(path):
-        async with asyncio.timeout(180):
+        async with asyncio.timeout(300):
             while True:
                 assert phoenix.poll() is None
                 with suppress(aiohttp.ClientError):
@@ -159,6 +159,6 @@ async def test_phoenix_understands_the_spans(serve, upstream, client, tmp_path):
     finally:
         phoenix.kill()
         phoenix.wait()
-    print(json.dumps(span, indent=1))
+    assert span["span_kind"] == "LLM" and span["attributes"]["llm.token_count.prompt_details.cache_read"] == 60
     assert (span["name"], span["context"]["trace_id"], span["parent_id"]) == ("chat m", TRACE, PARENT)
     assert (span["attributes"]["llmfold.seq"], span["attributes"]["gen_ai.usage.input_tokens"]) == (1, 100)
