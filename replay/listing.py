@@ -87,7 +87,7 @@ def _listed(folder: Path, prices: Prices) -> Listed:
         else:
             requests[row["seq"]] = row
             row["suffix"] = row["top"] = None
-    tokens, costs, queued = [], [], {}
+    tokens, costs, charged, queued = [], [], [], {}
     for row in _rows(base + layout.RESPONSES):
         if row is None or (request := requests.get(row["seq"])) is None:
             damaged = True
@@ -99,6 +99,7 @@ def _listed(folder: Path, prices: Prices) -> Listed:
             usage = row.get("storedUsage")
             request = queued.pop(text_of(row.get("id")), None) if usage else None
         if request:
+            charged.append(text_of(request.get("model")) or None)
             tokens.append(counts := tokens_in(usage))
             costs.append(cost_of(row, counts, prices.rates(request, row, counts, seconds(request.get("at")))))
     rows, info = list(requests.values()), info or {}
@@ -114,7 +115,7 @@ def _listed(folder: Path, prices: Prices) -> Listed:
         model=max(dict.fromkeys(models), key=models.count, default=None),
         parent_session=text_of(info.get("parentSession")) or None,
         calls=len(rows),
-        tokens=added_up(tokens),
+        tokens=added_up(tokens, charged),
         cost=sum(priced) if priced else None,
         bytes=size,
         updated=text_of(rows[-1].get("at")) if rows else None,

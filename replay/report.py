@@ -4,15 +4,29 @@ from collections.abc import Iterator
 
 from replay.analysis.diff import Diff, ShownEdit, ShownMessage
 from replay.analysis.explain import Explanation
-from replay.analysis.growth import Growth
+from replay.analysis.growth import Growth, HeavyMessage
 from replay.analysis.model import SOURCE_NAMES, CacheBreak, Finding
 from replay.summary import problem_lines, totals_line
-from replay.tables import clipped, columns, fitting, money, percent, ranges, short, styled, table, width_of, wrapped
+from replay.tables import (
+    clipped,
+    clipped_ahead,
+    columns,
+    fitting,
+    money,
+    percent,
+    ranges,
+    short,
+    styled,
+    table,
+    width_of,
+    wrapped,
+)
 from replay.terminal import byte_size, counted, plain
 
 _BARS = "▁▂▃▄▅▆▇█"
 _FINDINGS = 5
 _MESSAGES = 30
+_GENERIC = ("text", "prompt")  # categories that say no more than their source
 _VERDICTS = {
     "confirmed": "the client's change, confirmed by the upstream's counts",
     "upstream": "the upstream's eviction",
@@ -33,10 +47,10 @@ def _example(found: CacheBreak) -> Iterator[str]:
     yield from wrapped(", ".join(filter(None, place)), 3)
     for label, excerpt, colour in (("before", found.before, "red"), ("after ", found.after, "green")):
         if excerpt:
-            room = (columns() - 12) // 3
-            ahead, changed, behind = (
-                clipped(plain(text), room + extra) for text, extra in zip(excerpt, (4, 4, -8), strict=True)
-            )
+            room = columns() - 12
+            ahead = clipped_ahead(plain(excerpt[0]), room // 3 + 3)
+            behind = clipped(plain(excerpt[2]), room // 5)
+            changed = clipped(plain(excerpt[1]), room - width_of(ahead + behind))
             yield f"   {label} {ahead}[{styled(changed, colour)}]{behind}"
 
 
@@ -57,6 +71,11 @@ def _chart(values: list[int], width: int) -> str:
     return "".join(_BARS[value * (len(_BARS) - 1) // max(1, *peaks)] for value in peaks)
 
 
+def _label(message: HeavyMessage) -> str:
+    is_generic = message.category in _GENERIC or message.source == "tools"
+    return SOURCE_NAMES[message.source] if is_generic else message.category
+
+
 def _growth(growth: Growth) -> Iterator[str]:
     chart, peak = _chart(growth.bytes, columns() - 50), max(growth.bytes)
     yield f"{styled('Growth', 'bold')} {chart} {byte_size(growth.bytes[0])} to {byte_size(peak)} at call {growth.peak}"
@@ -66,14 +85,14 @@ def _growth(growth: Growth) -> Iterator[str]:
             byte_size(s.first_bytes),
             byte_size(s.peak_bytes),
             percent(s.peak_bytes / max(1, peak)),
-            s.largest,
+            "" if s.largest in _GENERIC else s.largest,
         ]
         for s in growth.sources
     ]
-    yield from table(("Source", "First>", "Peak>", "Share>", "Mostly"), rows, flexible=[4], indent=3)
+    yield from table(("Source", "First>", "Peak>", "Share>", "Largest"), rows, flexible=[4], indent=3)
     rows = [
         [
-            f"{m.category}: {m.preview}".removesuffix(": "),
+            f"{_label(m)}: {m.preview}".removesuffix(": "),
             str(m.seq),
             f"{byte_size(m.bytes)} ×{m.sends}",
             "-" if m.tokens is None else f"~{short(m.tokens)}",
@@ -92,10 +111,12 @@ def explanation_lines(explanation: Explanation, everything: bool = False) -> Ite
         yield from _finding(number, finding)
     if rest := explanation.findings[len(findings) :]:
         yield from wrapped(f"Also (see --all): {'; '.join(finding.title + _price(finding) for finding in rest)}")
-    if not explanation.cache_breaks:
+    if explanation.growth.calls and not explanation.cache_breaks:
         yield "No cache breaks." if findings else "No cache breaks and no waste found."
     if explanation.growth.calls:
         yield from ("", *_growth(explanation.growth))
+    else:
+        yield "There is no conversation to explain."
     for note in explanation.notes:
         yield from (styled(line, "dim") for line in wrapped(note))
     yield from problem_lines(explanation.problems)

@@ -21,6 +21,7 @@ from replay.tables import (
 from replay.terminal import counted, duration, plain, print_json
 
 _HEADER = ("#>", "What it did", "Msgs>", "New>", "Prompt>", "Hit>", "Out>", "Cost>", "Time>")
+_LEGEND = "Messages are +new, -gone or ~rewritten. A lone - is not recorded."
 
 
 def print_summary(
@@ -48,10 +49,11 @@ def totals_line(name: str, totals: Totals) -> list[str]:
         (tokens.reasoning or None, "of it reasoning"),
     ]
     said = ", ".join(f"{count:,} {word}" for count, word in counts if count is not None) or NOT_RECORDED
+    rate = "" if tokens.hit_rate is None else f", hit rate {percent(tokens.hit_rate)}"
     if tokens.prompt is not None:
-        said += f"; hit rate {NOT_RECORDED if tokens.hit_rate is None else percent(tokens.hit_rate)}"
+        said += f"; cache reads {NOT_RECORDED}" if tokens.cache_read is None else ""
         said += f"; {NOT_RECORDED} for {counted(totals.without_usage, 'call')}" if totals.without_usage else ""
-    return [*(styled(line, "bold") for line in wrapped(f"{name}: {calls}, {cost}")), *wrapped(said, 8, "Tokens:")]
+    return [*(styled(line, "bold") for line in wrapped(f"{name}: {calls}, {cost}{rate}")), *wrapped(said, 8, "Tokens:")]
 
 
 def problem_lines(problems: list[str], limit: int = 5) -> list[str]:
@@ -81,7 +83,7 @@ def _row(call: Call) -> list[str]:
 
 def _heading(thread: Thread, number: int, models: set[str]) -> str:
     origin = f", from call {thread.spawned_by}" if thread.spawned_by else ""
-    kind = "conversation" if thread.kind == "other" else thread.kind
+    kind = thread.kind if thread.kind != "other" else "conversation" if len(thread.calls) > 1 else "single call"
     return f"Thread {number}: {kind}{origin}" + (f" ({', '.join(sorted(models))})" if models else "")
 
 
@@ -99,7 +101,7 @@ def _lines(analysis: Analysis) -> Iterator[str]:
             yield styled(clipped(plain(_heading(thread, number, models)), width), "bold")
             segments = set(thread.segments[1:])
             for turn in thread.turns:
-                if turn.prompt:
+                if turn.prompt and thread.kind != "title":
                     yield styled(clipped(plain(f"Turn {turn.number}: {turn.prompt}"), width), "green")
                 for seq in turn.calls:
                     if seq in segments and analysis.contexts[seq].compacted:
@@ -107,4 +109,5 @@ def _lines(analysis: Analysis) -> Iterator[str]:
                     yield row_of[seq]
         if others := [row_of[call.seq] for call in analysis.calls if not call.step]:
             yield from (styled("Other calls", "bold"), *others)
+        yield styled(_LEGEND, "dim")
     yield from problem_lines(analysis.problems)

@@ -52,6 +52,11 @@ def clipped(text: str, width: int) -> str:
     return text if fitting(text, width) == text else fitting(text, width - 1) + "…"
 
 
+def clipped_ahead(text: str, width: int) -> str:
+    """The end of a text."""
+    return clipped(text[::-1], width)[::-1]
+
+
 def wrapped(text: str, indent: int = 0, first: str = "") -> list[str]:
     """Recorded text as lines that fit the terminal. `first` stands in the first line's indent."""
     room, lines, line = columns() - indent, [], ""
@@ -82,7 +87,7 @@ def table(
     if keep_distinct is not None and excess > 0:
         ids = sorted(row[keep_distinct] for row in cells[1:])
         needed = max((len(os.path.commonprefix(pair)) + 2 for pair in pairwise(ids)), default=0)  # noqa: RUF071
-        cut = min(excess, widths[keep_distinct] - max(needed, columns() // 7))
+        cut = min(excess, widths[keep_distinct] - max(needed, columns() // 4))
         widths[keep_distinct], excess = widths[keep_distinct] - max(0, cut), excess - max(0, cut)
     for _ in range(excess):
         widest = max(flexible, key=widths.__getitem__)

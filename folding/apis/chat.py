@@ -156,15 +156,17 @@ class _Choice:
     def _continued(self, index: Json, call_id: str, name: str, arguments: str) -> _Call | None:
         """The call that a fragment belongs to, or None if it opens one."""
         call = self.call_at.get(index) if index is not None else self.calls[-1] if self.calls else None
-        if call is None:
-            return self.calls[-1] if self.calls and not (call_id or name) else None
+        if call is None:  # some servers count `index` up with every fragment
+            return self.calls[-1] if self.calls and not name and call_id in ("", self.calls[-1].id) else None
         if call_id and call.id and call_id != call.id:
             known = next((other for other in self.calls if other.id == call_id), None)
             return known or (call if index is not None and not name else None)
-        if name and call.name and not call_id:
-            restarts = arguments.startswith("{") and "".join(call.arguments[-2:]).endswith("}")
-            return None if index is None or name != call.name or restarts else call
-        return call
+        if not (name and call.name):
+            return call
+        is_closed = "".join(call.arguments[-2:]).endswith("}")
+        if call_id:  # some servers give every call the same id
+            return None if name != call.name and is_closed else call
+        return None if index is None or name != call.name or (is_closed and arguments.startswith("{")) else call
 
     def blocks(self) -> list[JsonObject]:
         blocks: list[JsonObject] = []
@@ -274,6 +276,8 @@ class ChatAssembler(Assembler):
         self._whole = self.ended = True
         self._take(document)
         self.ended = True
+        if not self._choices and any(text_of(document.get(key)) for key in ("message", "msg", "detail")):
+            self.error = self.error or document  # a gateway's own error, under status 200
 
     def result(self) -> tuple[list[JsonObject], JsonObject | None]:
         choices = sorted(self._choices.items())

@@ -1,6 +1,7 @@
 """Anthropic's Messages API."""
 
 import re
+from collections import defaultdict
 
 from folding.apis.base import Api, Assembler, error_in, joined, merge_filled, text_after, tool_call
 from folding.apis.view import (
@@ -50,11 +51,16 @@ class MessagesAssembler(Assembler):
         super().__init__()
         self._content: dict[Json, JsonObject] = {}
         self._fragments: dict[tuple[Json, str], list[str]] = {}
+        self._starts: dict[Json, int] = defaultdict(int)
+
+    def _key(self, payload: JsonObject) -> tuple[Json, int]:
+        """A block that starts at a used index is another block."""
+        return payload.get("index"), self._starts[payload.get("index")]
 
     def event(self, payload: JsonObject) -> bool:
         kind = payload.get("type")
         if kind == "content_block_delta":
-            index, delta = payload.get("index"), payload["delta"]
+            index, delta = self._key(payload), payload["delta"]
             if delta["type"] == "citations_delta":
                 block = self._content[index]
                 block["citations"] = [*objects_in(block.get("citations")), delta["citation"]]
@@ -67,7 +73,8 @@ class MessagesAssembler(Assembler):
             self._fragments[index, field].append(text)
             return bool(text)
         if kind == "content_block_start":
-            block = self._content[payload.get("index")] = object_of(payload["content_block"])
+            self._starts[payload.get("index")] += self._key(payload) in self._content
+            block = self._content[self._key(payload)] = object_of(payload["content_block"])
             return block.get("type") not in ("text", "thinking") or bool(block.get("text"))
         if kind == "message_start":
             self._open(object_of(payload["message"]))
@@ -88,7 +95,7 @@ class MessagesAssembler(Assembler):
     def _open(self, message: JsonObject) -> None:
         self.envelope = dict(message)
         self.usage = dict(object_of(message.get("usage")))
-        self._content.update(enumerate(objects_in(message.get("content"))))
+        self._content.update({(index, 0): block for index, block in enumerate(objects_in(message.get("content")))})
 
     def whole(self, document: JsonObject) -> None:
         self._open(document)

@@ -82,14 +82,15 @@ class ResponsesAssembler(Assembler):
         self._items: dict[Json, JsonObject] = {}
         self._fragments: dict[Json, dict[tuple[_Place, Json], list[str]]] = {}
         self._key: Json = 0
+        self._key_of: dict[Json, Json] = {}  # by item id
         self._open: tuple[object, list[str]] = (None, [])  # the text that the last delta extended, and its place
 
     def _locate(self, payload: JsonObject) -> Json:
         """Ids can change from event to event, so they count only where there is no index."""
-        key = payload.get("output_index")
+        key, item_id = payload.get("output_index"), payload.get("item_id") or object_of(payload.get("item")).get("id")
         if key is None:
-            key = payload.get("item_id") or object_of(payload.get("item")).get("id") or self._key
-        self._key = key
+            key = self._key_of.get(item_id, item_id) if item_id else self._key
+        self._key = self._key_of[item_id] = key
         return key
 
     def _text(self, payload: JsonObject, place: _Place) -> list[str]:

@@ -10,7 +10,7 @@ import click
 from folding.errors import LlmfoldError
 from folding.locate import find_session, session_folders
 from proxy.commands.common import dir_option, json_option, output_dir
-from replay.tables import clipped, columns, fitting, print_lines, styled, width_of, with_progress
+from replay.tables import clipped, clipped_ahead, columns, print_lines, styled, width_of, with_progress
 from replay.terminal import plain, print_json
 
 if TYPE_CHECKING:
@@ -64,6 +64,6 @@ def _lines(hits: list["Hit"]) -> Iterator[str]:
             before, match, after = (plain(" ".join(f"|{t}|".split())[1:-1]) for t in (hit.before, hit.match, hit.after))
             room = columns() - len(label)
             match = clipped(match, room - 2)
-            shown = fitting(before[::-1], (room - width_of(match)) // 3)[::-1]
-            shown = shown if shown == before else "…" + shown[1:]
+            left = room - width_of(match)
+            shown = clipped_ahead(before, max(1, left // 3, left - width_of(after)))
             yield label + shown + styled(match, "red") + clipped(after, max(1, room - width_of(shown + match)))

@@ -1,6 +1,5 @@
 """Cache breaks. The diff says where a prompt changed; the provider's counts say whether that mattered."""
 
-import re
 from itertools import islice
 
 from folding.apis.view import spelled
@@ -9,6 +8,7 @@ from replay.analysis.causes import Change, bytes_before, possible_changes, sure_
 from replay.analysis.context import Context, seconds
 from replay.analysis.diff import Edit, shared_ends
 from replay.analysis.model import CacheBreak, Changes, Verdict
+from replay.analysis.providers import SHORTEST_LIFE, model_cache, other_reasons
 from replay.analysis.session import Analysis
 from replay.tables import span
 from replay.terminal import counted
@@ -17,22 +17,12 @@ HARMLESS_DROP = 128  # tokens: the largest step in which providers cache
 _TEMPLATE_TOKENS = 4  # that a chat template puts after the last message
 _BYTES_PER_TOKEN = 4
 _SHOWN = 24
-# The shortest prompt that a provider caches, by model name.
-_MINIMUMS = (
-    (re.compile(r"claude-(?:haiku|opus)-4[-.][5-9]"), 4096),
-    (re.compile(r"claude-3.*haiku"), 2048),
-    (re.compile(r"claude|gemini|(?:^|/)(?:gpt-[4-9]|o\d)"), 1024),
-)
+_NO_EDIT = Edit("", None, "", "")
 
 
 def cache_breaks(analysis: Analysis) -> list[CacheBreak]:
     """Every break that was not harmless, in the order of the calls."""
-    later: dict[int, int] = {}
-    for thread in analysis.threads:
-        later.update((seq, after) for after, seq in enumerate(reversed(thread.calls)))
-    reads = [call.tokens.prompt or 0 for call in analysis.calls if call.tokens.cache_read or call.tokens.cache_write]
-    judge = _Judge(analysis, later, min(reads, default=None))
-    breaks = []
+    judge, breaks = _Judge(analysis), []
     for context in analysis.contexts.values():
         try:
             found = judge.call(context) if _was_read(context) else None
@@ -56,9 +46,22 @@ def _tokens_in(context: Context, size: int) -> int:
     return min(size, call.context_bytes - context.media_bytes) // _BYTES_PER_TOKEN
 
 
+def _is_read_past(context: Context, change: Change, cached: int) -> bool:
+    """The cache served well more than lies ahead of the change, so the change did not stop it."""
+    return cached > 1.5 * _tokens_in(context, change.kept_bytes) + HARMLESS_DROP / 2
+
+
+def _ran_beside(old: Context, new: Context) -> bool:
+    """A prompt can be read from the cache only once its reply has begun."""
+    first_byte = old.stored.response_wire.get("firstByteMs")
+    return type(first_byte) is int and new.started < old.started + first_byte / 1000 and not new.continues
+
+
 class _Judge:
-    def __init__(self, analysis: Analysis, later_calls: dict[int, int], shortest_cached: int | None) -> None:
-        self._analysis, self._later_calls, self._shortest_cached = analysis, later_calls, shortest_cached
+    def __init__(self, analysis: Analysis) -> None:
+        self._analysis = analysis
+        self._later_calls = {seq: n for thread in analysis.threads for n, seq in enumerate(reversed(thread.calls))}
+        self._caches = {model: model_cache(model or "", calls) for model, calls in analysis.by_model().items()}
 
     def call(self, new: Context) -> CacheBreak | None:
         old = new.parent
@@ -72,17 +75,17 @@ class _Judge:
         cached, before, now = new.call.tokens.cache_read, old.call.tokens.prompt, new.call.tokens.prompt
         if cached is None or before is None or now is None:
             return self._predicted(old, new, changes)
-        lost = min(before, now) - cached
-        if lost <= _TEMPLATE_TOKENS:
+        lost, held = min(before, now) - cached, self._caches[old.call.model].held_after(old.call.tokens)
+        if min(lost, held - cached) <= _TEMPLATE_TOKENS:
             return None
         found = list(islice(sure_changes(self._analysis, old, new, changes), 4))
-        found = [change for change in found if not self._is_by_design(old, new, change, lost)]
-        # A change that the cache read well past was not the cause.
-        likely = [c for c in found if cached <= 1.5 * _tokens_in(old, c.kept_bytes) + HARMLESS_DROP / 2]
-        change = next(iter(likely or (found if lost >= HARMLESS_DROP else ())), None)
-        if change and not self._is_rounding(old, change, cached, lost) and not self._lost_far_more(old, change, cached):
+        faults = [change for change in found if not self._is_by_design(old, new, change, lost)]
+        likely = [change for change in faults if not _is_read_past(old, change, cached)]
+        change = next(iter(likely or (faults if lost >= HARMLESS_DROP else ())), None)
+        if change and not self._is_rounding(old, change, cached, lost):
             return self._break(old, new, change, "confirmed", lost)
-        return self._unexplained(old, new, changes, lost) if lost >= HARMLESS_DROP else None
+        lost = min(lost, held - cached)
+        return self._unexplained(old, new, changes, lost, found[0] if found else None)
 
     def _is_by_design(self, old: Context, new: Context, change: Change, lost: int) -> bool:
         """What varies belongs at the end of the prompt, so that only it is read again."""
@@ -103,40 +106,28 @@ class _Judge:
         step = next((step for step in (128, 64, 16) if cached and cached % step == 0), 0)
         return lost < step and _tokens_in(old, old.call.context_bytes - change.kept_bytes) > 2 * step
 
-    def _lost_far_more(self, old: Context, change: Change, cached: int) -> bool:
-        """The cache did not even serve what lay ahead of the change. Marked caches do fall back so."""
-        kept = _tokens_in(old, change.kept_bytes)
-        return not old.stored.api.cache_mark and not old.media_bytes and kept > 4096 and cached < kept // 10
-
-    def _unexplained(self, old: Context, new: Context, changes: Changes, lost: int) -> CacheBreak | None:
-        cached, stored = new.call.tokens.cache_read or 0, old.call.tokens
-        if tail := next(sure_changes(self._analysis, old, new, changes), None):
-            lost = min(lost, round(0.6 * _tokens_in(old, tail.kept_bytes)) - cached)  # byte shares are rough
-            if lost < HARMLESS_DROP:
-                return None
-            lost = _tokens_in(old, tail.kept_bytes) - cached
-        if not cached and self._is_too_short(old):
+    def _unexplained(
+        self, old: Context, new: Context, changes: Changes, lost: int, tail: Change | None
+    ) -> CacheBreak | None:
+        """A drop that no fault accounts for. `tail` is a change at the prompt's end, which loses only what follows."""
+        cached, mark = new.call.tokens.cache_read or 0, new.stored.api.cache_mark
+        if tail:
+            kept = _tokens_in(old, tail.kept_bytes)
+            lost = min(lost, kept - cached) if 0.6 * kept - cached >= HARMLESS_DROP else 0  # byte shares are rough
+        if lost < HARMLESS_DROP or _ran_beside(old, new):
             return None
-        if mark := new.stored.api.cache_mark:
-            if not (cached or stored.cache_read) and stored.cache_write == 0 and not self._has_mark(old, mark):
-                return self._break(old, new, Change("no-cache-marks", Edit("", None, "", ""), 0), "confirmed", lost)
-            if stored.cache_write:  # only what lay ahead of the last mark was stored
-                lost = min(lost, (stored.cache_read or 0) + stored.cache_write - cached)
-        first_byte = old.stored.response_wire.get("firstByteMs")
-        if lost < HARMLESS_DROP or (
-            type(first_byte) is int and new.started < old.started + first_byte / 1000 and not new.continues
-        ):
-            return None
+        wrote = old.call.tokens.cache_write
+        if mark and not (cached or old.call.tokens.cache_read) and wrote == 0 and not self._has_mark(old, mark):
+            return self._break(old, new, Change("no-cache-marks", _NO_EDIT, 0), "confirmed", lost)
         if change := next(possible_changes(self._analysis, old, new, changes), None):
             return self._break(old, new, change, "confirmed", lost)
+        if tail and wrote and new.started - old.started < SHORTEST_LIFE:
+            return self._break(old, new, tail._replace(cause="late-mark"), "confirmed", lost, estimated=True)
         idle = max(0.0, new.started - (seconds((old.stored.response or {}).get("at")) or old.started))
-        between = new.stored.index - old.stored.index - 1
-        detail = f"no change; idle for {span(idle)}, with {counted(between, 'call')} in between"
-        return self._break(old, new, Change("eviction", Edit("", None, "", ""), 0, detail=detail), "upstream", lost)
-
-    def _is_too_short(self, old: Context) -> bool:
-        minimum = next((size for name, size in _MINIMUMS if name.search((old.call.model or "").lower())), 0)
-        return (old.call.tokens.prompt or 0) < min(minimum, self._shortest_cached or minimum)
+        between = counted(new.stored.index - old.stored.index - 1, "call")
+        detail = f"no change{' ahead of the end' * bool(tail)}; idle for {span(idle)}, with {between} in between"
+        change = Change("eviction", _NO_EDIT, 0, detail="; ".join([detail, *other_reasons(old, new, changes)]))
+        return self._break(old, new, change, "upstream", lost, estimated=bool(tail))
 
     def _has_mark(self, context: Context, mark: str) -> bool:
         return b'"%b"' % mark.encode() in self._analysis.session.request_bytes(context.stored)
@@ -144,7 +135,8 @@ class _Judge:
     def _predicted(self, old: Context, new: Context, changes: Changes) -> CacheBreak | None:
         for change in sure_changes(self._analysis, old, new, changes):
             lost = _tokens_in(old, max(0, min(old.call.context_bytes, new.call.context_bytes) - change.kept_bytes))
-            if lost and not self._is_by_design(old, new, change, lost):
+            overruled = _is_read_past(new, change, new.call.tokens.cache_read or 0)
+            if lost and not overruled and not self._is_by_design(old, new, change, lost):
                 return self._break(old, new, change, "predicted", lost)
         return None
 
@@ -163,7 +155,7 @@ class _Judge:
             return None
         shared, cached = _tokens_in(old, bytes_before(old, fixed)), new.call.tokens.cache_read
         lost = shared - (_tokens_in(old, change.kept_bytes) if cached is None else cached)
-        if lost < max(HARMLESS_DROP, shared // 3):
+        if lost < max(HARMLESS_DROP, shared // 3) or shared < self._caches[old.call.model].minimum:
             return None
         return self._break(old, new, change, "predicted" if cached is None else "confirmed", lost, estimated=True)
 
@@ -204,6 +196,6 @@ def _excerpt(edit: Edit, text: str) -> tuple[str, str, str]:
     start, end = shared_ends(edit.before, edit.after) if edit.offset is not None else (0, 0)
     stop = len(text) - end
     ahead = ("…" if start > _SHOWN else "") + text[max(0, start - _SHOWN) : start]
-    if stop - start > _SHOWN + 8:
-        return ahead, text[start : start + _SHOWN + 8] + "…", ""
+    if stop - start > 2 * _SHOWN:
+        return ahead, text[start : start + 2 * _SHOWN] + "…", ""
     return ahead, text[start:stop], text[stop : stop + _SHOWN // 2] + ("…" if end > _SHOWN // 2 else "")

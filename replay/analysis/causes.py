@@ -29,6 +29,7 @@ CAUSES = {
     "parameter": ("A parameter that the cache depends on changes", "Keep it the same for the whole conversation."),
     "spelling": ("Old tool calls are spelled differently", "Send ids and arguments back exactly as they came."),
     "no-cache-marks": ("Nothing is marked for caching", "Add cache_control to the request or its last message."),
+    "late-mark": ("The cache mark is on text that changes", "Mark the last block that stays the same instead."),
     "eviction": (
         "The upstream lost its cache",
         "The request did not change. Shorten the pause, ask for a longer retention or a cache key, "
@@ -166,7 +167,8 @@ def _message_changes(analysis: Analysis, old: Context, new: Context, changes: Ch
 def possible_changes(analysis: Analysis, old: Context, new: Context, changes: Changes) -> Iterator[Change]:
     """Changes that only some servers notice."""
     a, b = old.call.seq, new.call.seq
-    watched = _PARAMETERS + (_MARKED_CACHE_PARAMETERS if new.stored.api.cache_mark else ())
+    is_marked = new.stored.api.cache_mark or "claude" in (new.call.model or "")
+    watched = _PARAMETERS + (_MARKED_CACHE_PARAMETERS if is_marked else ())
     for name in changes.parameters:
         if name in watched:
             for edit in value_edits(name, analysis.parameter(a, name), analysis.parameter(b, name))[:1]:

@@ -1,6 +1,5 @@
 """What the analysis says about a session. The CLI prints these objects and the inspector draws them."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from functools import cache
 from typing import Literal, NamedTuple
@@ -33,7 +32,7 @@ class Tokens(NamedTuple):
     reasoning: int | None = None
     total: int | None = None
     prompt: int | None = None  # input, cache reads and cache writes together
-    hit_rate: float | None = None  # cache reads over the prompts of the calls that report them
+    hit_rate: float | None = None  # cache reads over the whole prompt, leaving out models that never report any
 
 
 @dataclass(slots=True)
@@ -177,15 +176,17 @@ class Finding:
     example: CacheBreak | None = None
 
 
-def added_up(parts: Iterable[Tokens]) -> Tokens:
-    """Sums of what is known. A count that no call reports stays unknown."""
-    columns = list(zip(*parts, strict=True))
-    if not columns:
+def added_up(parts: list[Tokens], models: list[str | None]) -> Tokens:
+    """Sums of what is known about some calls, each to one of `models`. A count that no call reports stays unknown."""
+    if not parts:
         return NOT_COUNTED
-    sums = [None if column.count(None) == len(column) else sum(filter(None, column)) for column in columns[:-1]]
-    rated = [(prompt, rate * prompt) for prompt, rate in zip(*columns[-2:], strict=True) if prompt and rate is not None]
-    prompts, hits = map(sum, zip(*rated, strict=True)) if rated else (0, 0)
-    return Tokens._make([*sums, round(hits / prompts, 12) if prompts else None])
+    columns = list(zip(*parts, strict=True))[:-1]
+    sums = [None if column.count(None) == len(column) else sum(filter(None, column)) for column in columns]
+    calls = list(zip(models, parts, strict=True))
+    caching = {model for model, tokens in calls if tokens.cache_read is not None}
+    prompts = sum([tokens.prompt or 0 for model, tokens in calls if model in caching])
+    hits = sum([min(tokens.cache_read or 0, tokens.prompt or 0) for tokens in parts])
+    return Tokens._make([*sums, hits / prompts if prompts else None])
 
 
 @cache

@@ -1,20 +1,18 @@
 """What tokens cost: by the config's prices, else by the genai-prices table, which is read offline."""
 
-from bisect import bisect_left
-from contextlib import suppress
-from datetime import UTC, datetime
 from fnmatch import fnmatchcase
-from typing import Any, NamedTuple
+from functools import cache
+from operator import mul
+from typing import NamedTuple
 
 from folding.apis.view import object_of, text_of
 from folding.errors import LlmfoldError
 from folding.jsonvalue import Json, JsonObject
-from replay.analysis.memory import collector_paused
-from replay.analysis.model import Tokens
+from replay.analysis.model import Call, Tokens
+from replay.analysis.price_table import PriceTable, Schedule, tiers_at
 
 _MILLION = 1e6
 _USAGE_KEYS = ("inputTokens", "cacheReadTokens", "cacheWriteTokens", "outputTokens", "reasoningTokens", "totalTokens")
-_TABLE_KEYS = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok", "cache_write_1h_mtok")
 
 
 class Rates(NamedTuple):
@@ -25,14 +23,6 @@ class Rates(NamedTuple):
     cache_read: float
     cache_write: float
     hour_cache_write: float
-
-    @classmethod
-    def per_million(
-        cls, input: float, output: float | None, read: float | None, write: float | None, hour: float | None
-    ) -> "Rates":
-        write = input if write is None else write
-        prices = (input, output or 0, input if read is None else read, write, write if hour is None else hour)
-        return cls(*(price / _MILLION for price in prices))
 
     def of_prompt(self, tokens: Tokens) -> float:
         read, write = tokens.cache_read or 0, tokens.cache_write or 0
@@ -57,60 +47,39 @@ class Prices:
     """`configured` maps a model's name, or a glob, to US dollars per million tokens."""
 
     def __init__(self, configured: Json = None, *, table: bool = True) -> None:
-        self._uses_table = table  # loading it takes a third of a second
+        self._table = PriceTable() if table else None
         if configured is not None and type(configured) is not dict:
             raise LlmfoldError('"prices" in the config must be an object, with one entry for each model.')
         self._configured = {name.lower(): _configured(name, price) for name, price in (configured or {}).items()}
-        self._models: dict[tuple[str, ...], Any] = {}
-        self._prices: dict[tuple[int, int], tuple[Any, list[int]]] = {}
-        self._rates: dict[tuple[int, int], Rates | None] = {}
+        self._models: dict[tuple[str, ...], Rates | Schedule] = {}
 
     def rates(self, request: JsonObject, response: JsonObject, tokens: Tokens, at: float) -> Rates | None:
         upstream = text_of(object_of(request.get("wire")).get("upstream"))
-        key = (
-            text_of(response.get("model")),
-            text_of(request.get("model")),
-            text_of(request.get("provider")),
-            upstream,
-        )
+        key = text_of(response.get("model")), text_of(request.get("model")), text_of(request.get("provider")), upstream
         if key not in self._models:
             self._models[key] = self._look_up([name.lower() for name in key[:2] if name], *key[2:])
-        model = self._models[key]
-        if model is None or type(model) is Rates:
-            return model
-        minute = id(model), int(at // 60)  # some prices depend on the day, or on the time of day
-        if minute not in self._prices:
-            price = model.get_prices(datetime.fromtimestamp(max(at, 0), UTC))
-            self._prices[minute] = price, [tier.start for tier in getattr(vars(price).get("input_mtok"), "tiers", ())]
-        return self._from_table(*self._prices[minute], tokens.prompt or 0)
+        found = self._models[key]
+        if isinstance(found, Rates):
+            return found
+        for start, base, *others in reversed(tiers_at(found, at) if found else ()):
+            if (tokens.prompt or 0) > start:
+                return None if base is None else _per_million(base, *others)
+        return None
 
-    def _look_up(self, names: list[str], provider: str, upstream: str) -> Any:
+    def _look_up(self, names: list[str], provider: str, upstream: str) -> Rates | Schedule:
         for pattern in sorted(self._configured, key=lambda pattern: (pattern not in names, -len(pattern))):
             if any(name == pattern or fnmatchcase(name, pattern) for name in names):
                 return self._configured[pattern]
-        if not names or not self._uses_table:
-            return None
-        with collector_paused():
-            from genai_prices.data_snapshot import get_snapshot
+        return self._table.schedule(names, provider, upstream) if names and self._table else []
 
-            table, seller = get_snapshot(), None
-        for provider_id, url in ((None, upstream), (None, f"https://{provider}"), (provider, None)):
-            with suppress(LookupError):
-                seller = seller or table.find_provider(None, provider_id, url)
-        for name in names:
-            # An unknown host is taken for a gateway at the maker's price, unless the name is that of local weights.
-            if seller or not (":" in name or name.endswith(".gguf")):
-                with suppress(LookupError):
-                    return table.find_provider_model(name, seller, None, None)[1]
-        return None
 
-    def _from_table(self, price: Any, tiers: list[int], prompt: int) -> Rates | None:
-        """The table's own arithmetic takes 0.3 ms a call, so its rates are read once for each tier."""
-        tier = bisect_left(tiers, prompt)
-        if (id(price), tier) not in self._rates:
-            base, *others = (_tiered(vars(price).get(key), prompt) for key in _TABLE_KEYS)
-            self._rates[id(price), tier] = None if base is None else Rates.per_million(base, *others)
-        return self._rates[id(price), tier]
+@cache
+def _per_million(
+    input: float, output: float | None, read: float | None, write: float | None, hour: float | None
+) -> Rates:
+    write = input if write is None else write
+    prices = (input, output or 0, input if read is None else read, write, write if hour is None else hour)
+    return Rates(*(price / _MILLION for price in prices))
 
 
 def _configured(model: str, price: Json) -> Rates:
@@ -121,13 +90,35 @@ def _configured(model: str, price: Json) -> Rates:
             f'The price of "{model}" in the config needs "input" and "output" (and may have "cacheRead" and '
             '"cacheWrite"), each a number of US dollars per million tokens.'
         )
-    return Rates.per_million(price["input"], values[1], values[2], values[3], None)
+    return _per_million(price["input"], values[1], values[2], values[3], None)
 
 
-def _tiered(price: Any, prompt: int) -> float | None:
-    if hasattr(price, "tiers"):
-        price = [price.base, *(tier.price for tier in price.tiers if prompt > tier.start)][-1]
-    return None if price is None else float(price)
+def implied_rates(calls: list[Call]) -> Rates | None:
+    """The rates behind a provider's own figures for one model, if the calls pin them down and all agree with them."""
+    bills = [
+        ([tokens.input, tokens.output or 0, tokens.cache_read or 0, tokens.cache_write or 0], call.cost)
+        for call in calls
+        if (tokens := call.tokens).input is not None and call.cost is not None
+    ]
+    used = [kind for kind in range(4) if any(counts[kind] for counts, _ in bills)]
+    if used[:3] != [0, 1, 2] or len(bills) <= len(used):
+        return None
+    # Least squares: Gauss-Jordan elimination on the normal equations.
+    columns = [[float(counts[kind]) for counts, _ in bills] for kind in used]
+    sides = [*columns, [cost for _, cost in bills]]
+    rows = [[sum(map(mul, column, side)) for side in sides] for column in columns]
+    for at, column in enumerate(columns):
+        if rows[at][at] < 1e-9 * sum(map(mul, column, column)):
+            return None
+        pivot = [value / rows[at][at] for value in rows[at]]
+        rows = [
+            pivot if row is rows[at] else [a - row[at] * b for a, b in zip(row, pivot, strict=True)] for row in rows
+        ]
+    rates = [row[-1] for row in rows]
+    if min(rates) < 0 or any(abs(sum(map(mul, counts, rates)) - cost) > cost / 1000 for counts, cost in bills):
+        return None
+    write = rates[3] if len(rates) > 3 else rates[0]
+    return Rates(rates[0], rates[1], rates[2], write, write)
 
 
 def cost_of(response: JsonObject, tokens: Tokens, rates: Rates | None) -> float | None:

@@ -1,6 +1,5 @@
 """The analysis of one session, which can be refreshed as the session grows."""
 
-import re
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
@@ -17,11 +16,10 @@ from replay.analysis.pieces import Piece, Sizes, count_into, preview, respaced
 from replay.analysis.prices import Prices, cost_of, tokens_in
 from replay.analysis.replies import describe, outcome_of, pair_results, reply_facts, run_of
 from replay.analysis.sources import SUMMARY, classify
-from replay.analysis.threads import Threads, prompt_of, purpose_of
+from replay.analysis.threads import Threads, prompt_of, purpose_of, spawner
 
 Progress = Callable[[list[StoredCall]], Iterable[StoredCall]]
 
-_SPAWNS = re.compile(r"(?i)^task$|agent|delegate|spawn")
 _RECENT = 16
 
 
@@ -118,8 +116,9 @@ class Analysis:
         call.prompt, call.purpose = prompt_of(context), purpose_of(context)
         if call.purpose and link:
             call.prompt = None
-        if not link and not call.purpose:
-            context.spawned_by = self._spawner(context)
+        forks = link and context.is_sub_agent and link.parent.agent != context.agent
+        if (forks or not link) and not call.purpose:
+            context.spawned_by = spawner(context, self._steps[-_RECENT * 4 :])
         pair_results(context)
 
     def _quoted_summary(self, context: Context) -> Link | None:
@@ -142,28 +141,15 @@ class Analysis:
                     return Link(peer, context.changes_from(peer), compacted=True)
         return None
 
-    def _spawner(self, context: Context) -> int | None:
-        """The call whose unanswered tool call holds this conversation's task, or is named like a delegation."""
-        task = (context.call.prompt or "").rstrip("…")[:60]
-        named = None
-        for other in reversed(self._steps[-_RECENT * 4 :]):
-            waiting = {run.id for run in other.call.tool_runs if run.result_seq is None or other is self._steps[-1]}
-            for block in objects_in((other.stored.response or {}).get("blocks")):
-                if block.get("type") == "tool-call" and (text_of(block.get("id")) in waiting or context.is_sub_agent):
-                    arguments = respaced(text_of(block.get("arguments"))).replace("\\n", " ").replace('\\"', '"')
-                    if len(task) >= 8 and task in " ".join(arguments.split()):
-                        return other.call.seq
-                    if named is None and _SPAWNS.search(text_of(block.get("name"))):
-                        named = other.call.seq
-        return named
-
     def _answer(self, stored: StoredCall) -> None:
         response, call = stored.response, self._by_seq[stored.seq]
         if response is None:
             self._awaited.append(stored)
             return
         call.outcome, call.ms = outcome_of(response), response["ms"] if type(response.get("ms")) is int else None
-        call.did = describe(response) if stored.api.is_step or call.failed else _route(stored)
+        call.did = describe(response)
+        if not stored.api.is_step:
+            call.did = f"{_route(stored)}: {call.did}" if call.failed else _route(stored)
         self._charge(call, stored, response, response.get("usage"))
         reply_id = text_of(response.get("id"))
         if response.get("storedUsage") and (queued := self._queued.pop(reply_id, None)):
@@ -196,6 +182,12 @@ class Analysis:
             raise LlmfoldError(f"Call {seq} ({_route(self.session.call(seq))}) is no step of a conversation.")
         return self.contexts[seq]
 
+    def by_model(self) -> dict[str | None, list[Call]]:
+        found: dict[str | None, list[Call]] = {}
+        for call in self.calls:
+            found.setdefault(call.model, []).append(call)
+        return found
+
     def thread(self, call: Call) -> Thread | None:
         return next((thread for thread in self.threads if thread.id == call.thread), None)
 
@@ -211,7 +203,7 @@ class Analysis:
         return Totals(
             calls=len(calls),
             failed=sum(call.failed for call in calls),
-            tokens=added_up(call.tokens for call in calls),
+            tokens=added_up([call.tokens for call in calls], [call.model for call in calls]),
             cost=sum(costs) if costs else None,
             without_usage=sum(
                 c.step and not c.failed and c.outcome != "no-reply" and c.tokens.prompt is None for c in calls

@@ -24,7 +24,8 @@ _OPENINGS = re.compile(
     | (?P<notice>\[Request\ interrupted|Caveat:\ The\ messages\ below|Continue\ if\ you\ have\ next\ steps
         |What\ did\ we\ do\ so\ far\?\Z
         |The\ (?:connection|previous\ response|stream)\ (?:dropped|was\ (?:cut|interrupted)))
-    | (?P<files>I\ have\ \*added\ these\ files|Here\ are\ summaries\ of\ some\ files|I\ am\ not\ sharing\ any\ files)
+    | (?P<files>I\ have\ \*added\ these\ files|Here\ are\ (?:summaries\ of\ some|some\ READ\ ONLY)\ files
+        |I\ am\ not\ sharing\ any\ files|I\ switched\ to\ a\ new\ code\ base)
     | (?P<summary>This\ session\ is\ being\ continued|Another\ language\ model\ started|\W{0,3}(?i:
         (?:here\ is\ a\ )?summary\ of\ (?:the\ |our\ )?(?:(?:earlier|previous|prior)\ \w+|conversation|work\ so\ far)
         |(?:previous\ )?conversation\ summary|summary(?:\ so\ far)?:))

@@ -1,30 +1,52 @@
 """From parents to threads, turns, segments and attempts. One cheap pass, so it is simply repeated as calls arrive."""
 
+import re
+
+from folding.apis.view import objects_in, text_of
 from replay.analysis.context import Context
 from replay.analysis.model import Thread, ThreadKind, Turn
+from replay.analysis.pieces import Fact, Piece, respaced
 from replay.analysis.sources import COMPACTION_REQUEST
+
+_SPAWNS = re.compile(r"(?i)(?!wait|list|close|send|interrupt)(?:task$|.*(?:agent|delegate|spawn))")
+
+
+def _written(piece: Piece) -> list[Fact]:
+    return [fact for fact in piece.facts if fact.source == "user"]
 
 
 def prompt_of(context: Context) -> str | None:
-    """The start of what a person wrote, if this call is the first to carry it."""
+    """The start of the last thing that a person wrote, if this call is the first to carry it."""
     changes, history = context.call.changes, context.history
-    known = {fact.digest for piece in context.removed() for fact in piece.facts if fact.source == "user"}
-    found, after_reply = None, False
-    for piece in history.within(changes.new):
+    known = {fact.digest for piece in context.removed() for fact in _written(piece)}
+    found, place, after_reply = None, -1, False
+    for index in changes.new_indices():
+        piece = history.at(index)
         after_reply |= piece.role == "assistant" and not context.compacted
-        said = [f for f in piece.facts if f.source == "user" and (after_reply or f.digest not in known)]
-        if said:
-            found = next((fact.preview for fact in reversed(said) if fact.preview), f"[{said[0].category}]")
-    if found is None and context.parent:
-        for before, after in changes.rewritten:
-            old, new = (
-                [f for f in p.facts if f.source == "user"]
-                for p in (context.parent.history.at(before), history.at(after))
-            )
-            is_last = after == history.length - 1 and not changes.new
-            if new and new[-1].digest not in known and (len(new) > len(old) or is_last):
-                found = new[-1].preview
+        if said := [fact for fact in _written(piece) if after_reply or fact.digest not in known]:
+            found, place = next((f.preview for f in reversed(said) if f.preview), f"[{said[0].category}]"), index
+    for before, after in changes.rewritten if context.parent else ():
+        old, new = _written((context.parent or context).history.at(before)), _written(history.at(after))
+        if after > place and new and new[-1].digest not in known:
+            is_last = all(history.at(index).role == "system" for index in range(after + 1, history.length))
+            found = new[-1].preview if is_last or len(new) > len(old) else found
     return found
+
+
+def spawner(context: Context, recent: list[Context]) -> int | None:
+    """The call whose unanswered tool call holds this conversation's task, or is named like a delegation."""
+    task = (context.call.prompt or "").rstrip("…")[:60]
+    named = None
+    for other in reversed(recent):
+        waiting = {run.id for run in other.call.tool_runs if run.result_seq is None or other is recent[-1]}
+        for block in objects_in((other.stored.response or {}).get("blocks")):
+            if block.get("type") == "tool-call" and (text_of(block.get("id")) in waiting or context.is_sub_agent):
+                arguments = respaced(text_of(block.get("arguments"))).replace("\\n", " ").replace('\\"', '"')
+                if len(task) >= 8 and task in " ".join(arguments.split()):
+                    return other.call.seq
+                if named is None and _SPAWNS.match(text_of(block.get("name"))):
+                    named = other.call.seq
+    return named
 
 
 def purpose_of(context: Context) -> str | None:

@@ -64,7 +64,7 @@ def _unused_tools(analysis: Analysis) -> Iterator[Finding]:
             known_sum(tokens for tokens, _ in loads),
             True,
             known_sum(cost for _, cost in loads),
-            f"{_listed(name for name, _ in sizes.most_common())}: {byte_size(sizes.total())} a call",
+            f"{byte_size(sizes.total())} a call, for {_listed(name for name, _ in sizes.most_common())}",
             "Leave out the tools that this task does not need.",
         )
 
@@ -135,5 +135,5 @@ def _failed_attempts(analysis: Analysis) -> Iterator[Finding]:
             False,
             known_sum(call.cost for call in failed),
             _listed((why if count == 1 else f"{why} ×{count}" for why, count in reasons.most_common()), 3),
-            "`llmfold replay SESSION --seq N --response` shows each reply.",
+            f"Read the upstream's answer, with replay --seq {failed[0].seq} --response.",
         )

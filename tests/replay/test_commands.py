@@ -86,7 +86,7 @@ def test_sessions_lists_with_the_configs_prices(runs, tmp_path):
     found = {line["id"]: line for line in run("sessions", "--json")}["fixed"]
     assert (found["title"], found["calls"], found["tokens"]["total"]) == ("Fix the cart total.", 2, 4520)
     assert found["cost"] == pytest.approx(0.0025)
-    assert len(run("sessions", "--limit", 2).splitlines()) == 3
+    assert len(run("sessions", "--limit", 2).splitlines()) == 5
 
 
 @pytest.mark.damages_store

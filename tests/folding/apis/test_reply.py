@@ -26,6 +26,10 @@ def fragment(arguments, name=None, **fields):
     return delta(tool_calls=[{**fields, "function": {"name": name, "arguments": arguments}}])
 
 
+def block_delta(index, **fields):
+    return {"type": "content_block_delta", "index": index, "delta": fields}
+
+
 def read(body, api="chat", status=200, cut=None):
     api = api_named(api) if isinstance(api, str) else api
     return assemble(api, body, status=status, content_type="text/event-stream", cut=cut)
@@ -84,6 +88,8 @@ def test_running_out_of_tokens_drops_calls():
         ([fragment("{", "f", index=0), fragment("}", "f", index=0)], [("f", "{}")]),
         ([fragment("[", "f", index=0), fragment("{", "g", index=1), fragment("]", index=0)], [("f", "[]"), ("g", "{")]),
         ([fragment("{", "f", id="1", index=0), fragment("}", id="other", index=0)], [("f", "{}")]),
+        ([fragment("{", "f", id="1", index=0), fragment("}", id="1", index=1)], [("f", "{}")]),
+        ([fragment("{}", "f", id="0", index=0), fragment("{}", "g", id="0", index=0)], [("f", "{}"), ("g", "{}")]),
         ([fragment({"a": 1}, "f")], [("f", '{"a":1}')]),
         (
             [delta(function_call={"name": "f", "arguments": "{"}), delta(function_call={"arguments": "}"})],
@@ -94,6 +100,26 @@ def test_running_out_of_tokens_drops_calls():
 def test_fragments_find_their_call(fragments, expected):
     """With or without ids and indices."""
     assert [(b["name"], b["arguments"]) for b in read(stream(*fragments, b"[DONE]")).blocks] == expected
+
+
+def test_a_block_that_starts_at_a_used_index_is_another():
+    """Some servers that imitate Messages number every block 0."""
+    text, start, arguments, end = STREAMS["messages"]
+    assert read(stream(text, start | {"index": 0}, arguments | {"index": 0}, end), "messages").blocks == [TEXT, CALL]
+
+
+def test_a_delta_with_only_an_item_id_finds_its_item():
+    """Although the item was announced by its index."""
+    text, added, arguments, end = STREAMS["responses"]
+    added = added | {"item": added["item"] | {"id": "i"}}
+    arguments = arguments | {"output_index": None, "item_id": "i"}
+    assert read(stream(text, added, arguments, end), "responses").blocks == [TEXT, CALL]
+
+
+def test_a_gateways_own_error_under_status_200():
+    """It has a message and no choices."""
+    assert read(b'{"code":500,"msg":"Broke"}').reason["failure"] == {"message": "Broke", "code": "500"}
+    assert read(b'{"msg":"fine","choices":[{"message":{"content":"Hi"}}]}').reason == {"kind": "stop"}
 
 
 def test_a_character_split_between_deltas_is_joined():
@@ -218,12 +244,12 @@ LIKE_EVENTS = {
         lambda text: fragment(text, "f"),
     ],
     "messages": [
-        lambda text: {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": text}},
+        lambda text: block_delta(0, type="text_delta", text=text),
         lambda text: {"type": "content_block_start", "index": 1, "content_block": {"type": "text", "text": text}},
-        lambda text: {"type": "content_block_delta", "index": 0, "delta": {"type": "citations_delta", "citation": {"text": text}}},
-        lambda text: {"type": "content_block_delta", "index": len(text), "delta": {"type": "thinking_delta", "thinking": text}},
+        lambda text: block_delta(0, type="citations_delta", citation={"text": text}),
+        lambda text: block_delta(len(text), type="thinking_delta", thinking=text),
     ],
-}  # fmt: skip
+}
 TOKENS = ["a", "", " b", '"', "\\", '"} }\n', '","x":"', 'obfuscation":"x', "안", "\ud83d", "\ude42", "\n\n", "\\u00"]
 
 

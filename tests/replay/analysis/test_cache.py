@@ -131,3 +131,57 @@ def test_a_trim_is_set_against_what_it_saves(chat):
     (found,) = chat.explain().cache_breaks
     assert found.saved_tokens > found.lost_tokens == 600
     assert "input_changed" in found.detail
+
+
+def test_a_change_below_the_providers_minimum_loses_nothing(tmp_path):
+    """Unless some call shows that this upstream caches shorter prompts."""
+    for cached, expected in ((0, []), (50, [(2, "confirmed", 550)])):
+        first, second = (request("chat", h, f"10:0{len(h)} {SYSTEM}", model="gpt-4o") for h in (STEP, NEXT))
+        found = breaks(Scene(tmp_path / str(cached)), (first, 600, 0), (second, 700, cached))
+        assert [(b.seq, b.verdict, b.lost_tokens) for b in found] == expected
+
+
+def test_a_cache_that_serves_only_whole_prompts(chat):
+    """A late change then loses what lay ahead of it too, and is still the client's."""
+    history = [*TASK, *round_trip(1, "long " * 9000), *round_trip(2), *round_trip(3)]
+    trimmed = [*history[:3], *round_trip(2, "[trimmed]"), *history[5:], *round_trip(4)]
+    (found,) = breaks(chat, (request("chat", history), 12_000, 0), (request("chat", trimmed), 12_100, 0))
+    assert (found.cause, found.verdict, found.lost_tokens) == ("tool-result", "confirmed", 12_000)
+
+
+def test_a_mark_on_the_system_prompt_alone_is_no_eviction(tmp_path):
+    """The history was never stored, and a note says so. Losing the marked part is one."""
+    scene, history = Scene(tmp_path / "s", "messages"), [*NEXT, *round_trip(3), *round_trip(4)]
+    for stop, missed, read, written in ((3, 1500, 0, 3000), (5, 2000, 3000, 0), (7, 2500, 3000, 0), (9, 3000, 0, 3000)):
+        scene.call(history[:stop], prompt=missed + read, cached=read, usage={"cache_creation_input_tokens": written})
+    explanation = scene.explain()
+    assert [(b.seq, b.verdict, b.lost_tokens) for b in explanation.cache_breaks] == [(4, "upstream", 3000)]
+    assert "6,000 tokens lay behind the last cache mark" in explanation.notes[0]
+
+
+@pytest.mark.parametrize(("cached", "causes"), [(0, ["late-mark"]), (2980, [])])
+def test_a_mark_on_a_trailing_clock(tmp_path, cached, causes):
+    """Every call writes the whole prompt, and none reads it."""
+    scene = Scene(tmp_path / "s", "messages")
+    for history, read in (([*STEP, user("Current time: 10:01")], 0), ([*NEXT, user("Current time: 10:02")], cached)):
+        scene.call(history, prompt=3 + read, cached=read, usage={"cache_creation_input_tokens": 3000 - read})
+    assert [found.cause for found in scene.explain().cache_breaks] == causes
+
+
+@pytest.mark.parametrize("trips", [1, 11])
+def test_a_mark_looks_back_twenty_blocks(tmp_path, trips):
+    """A longer step is named beside the drop."""
+    added = [item for number in range(2, 2 + trips) for item in round_trip(number)]
+    bodies = [request("messages", history) for history in (STEP, [*STEP, *added])]
+    (found,) = breaks(Scene(tmp_path / "s", "messages"), (bodies[0], 2000, 0), (bodies[1], 4000, 0))
+    assert ("looks back only 20" in found.detail) == (trips == 11)
+
+
+@pytest.mark.parametrize(("surcharge", "cost"), [(0, pytest.approx(3000 * 2.7e-6)), (0.005, None)])
+def test_a_providers_own_costs_price_a_break(chat, surcharge, cost):
+    """Where they fit one set of rates. A fee that the counts do not explain leaves the loss unpriced."""
+    history = [*NEXT, *round_trip(3), *round_trip(4)]
+    for stop, prompt, cached in ((1, 1000, 0), (3, 1700, 1000), (5, 2100, 1700), (7, 3000, 2100), (9, 3300, 0)):
+        bill = (prompt - cached) * 3e-6 + cached * 0.3e-6 + 10 * 15e-6 + surcharge * (stop == 5)
+        chat.call(history[:stop], prompt=prompt, cached=cached, usage={"cost": bill})
+    assert [found.lost_cost for found in chat.explain().cache_breaks] == [cost]

@@ -195,3 +195,11 @@ def test_a_dump_of_the_older_vocabulary():
     analysis = Analysis(Session(need_shared("dumps/legacy-session")), Prices(table=False))
     assert [turn.prompt for turn in analysis.threads[0].turns] == ["List the files.", "Try again."]
     assert analysis.source_bytes(2).keys() == {"system", "tools", "user", "injected", "tool"}
+
+
+def test_the_hit_rate_is_over_all_prompts_of_models_that_cache(chat):
+    """Some servers leave out a count of 0. Embeddings have no cache, and do not lower the rate."""
+    chat.call(TASK, prompt=1000)
+    chat.call(TASK, prompt=1000, cached=900)
+    chat.add({"model": "embedder", "input": "x"}, b'{"usage":{"prompt_tokens":5000}}', path="/v1/embeddings")
+    assert chat.analysis().totals().tokens.hit_rate == listed(chat.folder, Prices(table=False)).tokens.hit_rate == 0.45

@@ -139,3 +139,27 @@ def test_history_on_the_server_is_chained_by_id(tmp_path):
     assert scene.threads() == [("main", [1, 4]), ("other", [2])]
     assert analysis.source_bytes(4) == {"user": 7, "tool": 7}
     assert analysis.call(1).tool_runs[0].result_seq == 4
+
+
+def test_a_rebuilt_list_takes_its_turn_from_the_last_prompt(chat):
+    """The client puts the history ahead of its file notes, and the new prompt in the old one's place."""
+    notes, asked = [user("I am not sharing any files yet."), said("Ok.")], ["Fix it.", "Now the docs.", "Thanks."]
+    for number, prompt in enumerate(asked):
+        earlier = [item for old in asked[:number] for item in (user(f"{old}  \n"), said("\nDone.\n"))]
+        body = request("chat", [user("2+2?"), said("4"), *earlier, *notes, user(prompt)])
+        body["messages"].append({"role": "system", "content": "Mind the rules."})
+        chat.add(body, reply("chat", said("Done.")))
+    assert [turn.prompt for turn in chat.analysis().threads[0].turns] == asked
+
+
+def test_a_forked_agent_comes_from_the_call_that_spawned_it(chat):
+    """Not from the later one that waits for it."""
+    main, child = {"thread-id": "a"}, {"thread-id": "b", "x-openai-subagent": "worker"}
+    chat.call(TASK, calls("s", "spawn_agent"), headers=main)
+    spawned = [*TASK, calls("s", "spawn_agent"), result("s", "started")]
+    chat.call(spawned, calls("w", "wait_agent"), headers=main)
+    chat.call([*spawned, user("You take the tests.")], headers=child)
+    assert [(thread.kind, thread.spawned_by) for thread in chat.analysis().threads] == [
+        ("main", None),
+        ("sub-agent", 1),
+    ]
