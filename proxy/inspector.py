@@ -8,12 +8,13 @@ import secrets
 import socket
 import sys
 import threading
+from importlib import import_module
 from pathlib import Path
 
 from aiohttp import web
 
 from folding.errors import LlmfoldError
-from folding.jsonvalue import JsonObject
+from folding.jsonvalue import Json, JsonObject
 from proxy.guards import is_loopback
 from proxy.settings import ConfigFile, default_output_dir, variable_for
 from replay.inspector.server import make_app
@@ -31,18 +32,18 @@ class FileSettings:
     def output_dir(self) -> Path:
         return self._file.output_dir(self._flag)
 
-    def prices(self) -> JsonObject | None:
-        return self._file.read().get("prices")
+    def prices(self) -> Json:
+        return self._file.get("prices")
 
     def describe(self) -> JsonObject:
-        variable, values = variable_for("outputDir"), self._file.read()
+        variable = variable_for("outputDir")
         return {
             "outputDir": str(self.output_dir()),
-            "configured": values.get("outputDir") or "",
+            "configured": self._file.get("outputDir") or "",
             "default": str(default_output_dir()),
             "configFile": str(self._file.path),
             "overriddenBy": "--dir" if self._flag else variable if os.environ.get(variable) else None,
-            "proxyPort": os.environ.get(variable_for("port")) or values.get("port") or 8484,
+            "proxyPort": os.environ.get(variable_for("port")) or self._file.get("port") or 8484,
         }
 
     def save_output_dir(self, text: str) -> None:
@@ -52,6 +53,8 @@ class FileSettings:
         nearest = next(path for path in (folder, *folder.parents) if path.exists())
         if not nearest.is_dir():
             raise LlmfoldError(f"{nearest} is a file, not a folder.")
+        if not os.access(nearest, os.R_OK | os.W_OK | os.X_OK):
+            raise LlmfoldError(f"You may not write in {nearest}.")
         self._file.update({"outputDir": text.strip()})
 
 
@@ -82,6 +85,8 @@ def run_inspector(
     if beside:
         threading.Thread(target=_end_with_parent, daemon=True).start()
     app.on_startup.append(announce)
+    # The price table takes longer to load than most sessions, so that happens while the browser starts.
+    threading.Thread(target=import_module, args=["genai_prices.data"], daemon=True).start()
     gc.freeze()
     gc.set_threshold(50_000)
     web.run_app(app, sock=listener, print=None, access_log=None, shutdown_timeout=0.2, loop=asyncio.new_event_loop())

@@ -1,5 +1,6 @@
 """`llmfold ui`, and the `--ui` flag of other commands."""
 
+import os
 import re
 import sys
 from collections.abc import Callable, Iterator
@@ -10,7 +11,7 @@ import click
 
 from folding.errors import LlmfoldError
 from proxy.commands.common import config_option, dir_option
-from proxy.settings import ConfigFile
+from proxy.settings import ConfigFile, variable_for
 
 ui_option = click.option("--ui", is_flag=True, help="Also run the inspector, and print its address.")
 
@@ -29,11 +30,12 @@ def command(port: int | None, host: str, beside: bool, config: str | None, direc
 
 
 @contextmanager
-def inspector_beside(output_dir: Path, say: Callable[[str], None], config: ConfigFile | None = None) -> Iterator[None]:
+def inspector_beside(
+    output_dir: Path, say: Callable[[str], None], config: ConfigFile, proxy_port: int | None = None
+) -> Iterator[None]:
     """Runs the inspector as a child, which has no terminal and ends when our end of its pipe closes, however we end."""
     import subprocess
 
-    config = config or ConfigFile.find()
     # -P: a `proxy` or `replay` module in the user's working folder must not stand in for ours.
     words = [sys.executable, "-P", "-m", "proxy", "ui", "--beside"]
     words += ["--config", str(config.path)] if config.required else []
@@ -43,6 +45,7 @@ def inspector_beside(output_dir: Path, say: Callable[[str], None], config: Confi
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
+        env=os.environ | ({variable_for("port"): str(proxy_port)} if proxy_port else {}),
         start_new_session=True,
         creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
     ) as child:

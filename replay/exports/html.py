@@ -2,29 +2,30 @@
 
 static/js/embedded.js reads these blocks of the page:
   object-N   JSON: a message with its parts, a top-level value or a tool list. Each is written once.
-  call-SEQ   gzip and base64: a call's detail and diff. Its message list is runs of numbers in `entries`.
+  call-SEQ   gzip and base64: a call's detail, sources and diff.
   reply-SEQ  gzip and base64: its reply as JSON, and as received.
-  session    JSON: the rows, the findings, and `entries`: which object a message is, and where it leads.
+  session    JSON: the rows, the findings, each message's first place, and `lists`: for each call, the call whose
+             message list it starts from, and the splices (index, count removed, entry added) that make its own.
+An entry says which object a message is, and where it leads.
 """
 
 import base64
 import gzip
 import hashlib
 from collections.abc import Callable, Hashable, Iterator
+from itertools import compress, count
+from operator import is_not
 
 from folding.errors import LlmfoldError
 from folding.jsonvalue import Json, JsonObject, dumps
 from replay.analysis import Analysis, to_json
 from replay.analysis.diff import diff
 from replay.analysis.model import Call
-from replay.analysis.pieces import Piece
 from replay.exports.job import Export
 from replay.inspector import assets, messages
 from replay.inspector.detail import call_detail, request_body, tool_definitions
 from replay.inspector.overview import findings, overview
 from replay.reply import reply_document
-
-Listed = tuple[list[Piece], list[int]]  # a call's messages, and their numbers in `entries`
 
 
 def write(job: Export) -> Iterator[bytes]:
@@ -38,14 +39,17 @@ def write(job: Export) -> Iterator[bytes]:
     head = f'<meta http-equiv="Content-Security-Policy" content="{policy}">\n<style>{style}</style>'
     opening, end, closing = assets.page(head).partition("</body>")
     yield opening.encode()
-    blocks = _Blocks(analysis, calls)
+    blocks = _Blocks(analysis)
     for call in calls:
         with job.despite_damage(analysis.session.call(call.seq)):
-            yield from blocks.of(call)
+            blocks.add(call)
+        yield from blocks.unwritten
+        blocks.unwritten.clear()
     job.problems += [call.damage for call in calls if call.damage]
     found = findings(analysis, calls)
-    index = overview(analysis, calls, calls) | {"folder": "export", "inFlight": [], "masked": job.masker.count or None}
-    yield _plain("session", {"index": index, "findings": found, "entries": blocks.entries})
+    index = overview(analysis, calls, calls)
+    index.update(folder="export", parentFolder=None, inFlight=[], masked=job.masker.count or None)
+    yield _plain("session", {"index": index, "findings": found, "lists": blocks.lists, "firsts": blocks.firsts})
     yield f'<script type="module">{script}</script>{end}{closing}'.encode()
 
 
@@ -73,51 +77,37 @@ def _tried(read: Callable[[], Json]) -> JsonObject:
     return {"value": value.decode(errors="replace") if isinstance(value, bytes) else value}
 
 
-def _runs(numbers: list[int]) -> list[list[int]]:
-    runs: list[list[int]] = []
-    for number in numbers:
-        if runs and runs[-1][1] == number:
-            runs[-1][1] += 1
-        else:
-            runs.append([number, number + 1])
-    return runs
-
-
 class _Blocks:
-    def __init__(self, analysis: Analysis, calls: list[Call]) -> None:
-        self.entries: list[JsonObject] = []
+    def __init__(self, analysis: Analysis) -> None:
+        self.unwritten: list[bytes] = []
+        self.lists: dict[str, Json] = {}
+        self.firsts: list[tuple[int, int, messages.Place]] = []
         self._analysis = analysis
         self._numbers: dict[Hashable, int] = {}
-        self._unwritten: list[bytes] = []
-        self._last_child = {call.parent: call.seq for call in calls}
-        self._listed: dict[int | None, Listed] = {}  # of the calls whose children are still to come
 
-    def of(self, call: Call) -> Iterator[bytes]:
+    def add(self, call: Call) -> None:
         analysis, seq, session = self._analysis, call.seq, self._analysis.session
         stored = session.call(seq)
-        pack = {"call": call_detail(analysis, seq), "runs": [], "fields": _tried(lambda: self._fields(seq))}
+        pack: JsonObject = {"call": call_detail(analysis, seq), "fields": _tried(lambda: self._fields(seq))}
         if call.step:
             context = analysis.context(seq)
-            pack["runs"] = _runs(self._list(call))
+            listed = self._list(call)
             pack["others"] = {"reply": self._entry(seq, "reply", ("reply", seq))}
             if context.system:
                 pack["others"]["system"] = self._entry(seq, "system", context.system)
             pack["tools"] = self._object(context.tools, lambda: tool_definitions(analysis, seq))
+            pack["sources"] = to_json(analysis.sources(seq))
             pack["diff"] = _tried(lambda: to_json(diff(analysis, seq)))
+            self.lists[str(seq)] = listed
         else:
             pack["body"] = _tried(lambda: request_body(analysis, seq))
-        yield from self._unwritten
-        self._unwritten.clear()
-        yield _packed(f"call-{seq}", pack)
-        reply, stream = (
-            _tried(lambda: reply_document(session, stored)),
-            _tried(lambda: session.response_body(stored)[0]),
-        )
-        yield _packed(f"reply-{seq}", {"reply": reply, "stream": stream})
+        reply = _tried(lambda: reply_document(session, stored))
+        stream = _tried(lambda: session.response_body(stored)[0])
+        self.unwritten += _packed(f"call-{seq}", pack), _packed(f"reply-{seq}", {"reply": reply, "stream": stream})
 
     def _object(self, key: Hashable, read: Callable[[], Json]) -> int:
         if key not in self._numbers:
-            self._unwritten.append(_plain(f"object-{len(self._numbers)}", read()))
+            self.unwritten.append(_plain(f"object-{len(self._numbers)}", read()))
             self._numbers[key] = len(self._numbers)
         return self._numbers[key]
 
@@ -128,37 +118,33 @@ class _Blocks:
         session = self._analysis.session
         return [(key, number(value)) for key, value in session.request_fields(session.call(seq)).items()]
 
-    def _entry(self, seq: int, at: messages.Place, key: Hashable) -> int:
+    def _entry(self, seq: int, at: messages.Place, key: Hashable) -> JsonObject:
         def content() -> JsonObject:
             message = messages.content(self._analysis, seq, at)
             places = dict(messages.strings(message["value"]))
             for part in message["parts"]:
                 part["text"] = places.get(part["text"], part["text"])
+            self.firsts.append((len(self._numbers), seq, at))
             return message
 
-        first = {} if key in self._numbers else {"first": [seq, at]}
-        self.entries.append(
-            {"piece": self._object(key, content), "links": messages.links(self._analysis, seq, at), **first}
-        )
-        return len(self.entries) - 1
+        return {"object": self._object(key, content), **messages.links(self._analysis, seq, at)}
 
-    def _list(self, call: Call) -> list[int]:
+    def _list(self, call: Call) -> JsonObject:
         """A message that the parent had in the same bytes keeps its entry."""
         context = self._analysis.context(call.seq)
-        pieces, numbers = context.history.pieces(), list[int]()
-        old_pieces, old_numbers = self._listed.get(call.parent, ([], []))
-        if old_pieces and not context.on_server:
-            old_pieces, old_numbers = list(old_pieces), list(old_numbers)
-            for start, stop in reversed(call.changes.disappeared):
-                del old_pieces[start:stop], old_numbers[start:stop]
-            for start, stop in call.changes.new:
-                old_pieces[start:start], old_numbers[start:start] = pieces[start:stop], [-1] * (stop - start)
-        else:
-            old_pieces, old_numbers = pieces, [-1] * len(pieces)
-        for index, (piece, old, number) in enumerate(zip(pieces, old_pieces, old_numbers, strict=True)):
-            numbers.append(number if piece is old and number >= 0 else self._entry(call.seq, index, piece))
-        if self._last_child[call.parent] == call.seq:
-            self._listed.pop(call.parent, None)
-        if call.seq in self._last_child:
-            self._listed[call.seq] = pieces, numbers
-        return numbers
+        pieces = context.history.pieces()
+
+        def entry(index: int) -> JsonObject:
+            return self._entry(call.seq, index, pieces[index]) | {"kinds": messages.filter_mark(pieces[index])}
+
+        if context.parent is None or context.on_server or str(call.parent) not in self.lists:
+            return {"splices": [(index, 0, entry(index)) for index in range(len(pieces))]}
+        old, splices = context.parent.history.pieces(), list[Json]()
+        for start, stop in reversed(call.changes.disappeared):
+            del old[start:stop]
+            splices.append((start, stop - start))
+        for start, stop in call.changes.new:
+            old[start:start] = pieces[start:stop]
+            splices += [(index, 0, entry(index)) for index in range(start, stop)]
+        splices += [(index, 1, entry(index)) for index in compress(count(), map(is_not, pieces, old))]
+        return {"base": call.parent, "splices": splices}

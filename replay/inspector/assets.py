@@ -1,4 +1,4 @@
-"""The page's files: served one by one, or joined into a single script and style sheet for an export."""
+"""The page's files, joined into one script and one style sheet: for the server and for an export alike."""
 
 import re
 from graphlib import TopologicalSorter
@@ -6,7 +6,6 @@ from pathlib import Path
 
 STATIC = Path(__file__).with_name("static")
 STYLES = ("theme", "controls", "pages", "session", "calls", "detail", "dialogue", "tabs")
-MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css"}
 
 # The modules keep to these two forms, which is what lets `script` join them without a bundler.
 _IMPORT = re.compile(r'^import (\{[^}]*\}) from "\./(\w+)\.js";$', re.MULTILINE)
@@ -15,18 +14,6 @@ _EXPORT = re.compile(r"^export ((?:async )?(?:function|const|class) (\w+))", re.
 
 def page(head: str) -> str:
     return (STATIC / "index.html").read_text("utf-8").replace("<!-- assets -->", head)
-
-
-def served_files() -> dict[str, Path]:
-    return {
-        f"/static/{path.parent.name}/{path.name}": path for path in STATIC.glob("*/*") if path.suffix in MEDIA_TYPES
-    }
-
-
-def served_page() -> str:
-    styles = [f'<link rel="stylesheet" href="static/css/{name}.css">' for name in STYLES]
-    modules = [f'<link rel="modulepreload" href="{url[1:]}">' for url in sorted(served_files()) if url.endswith(".js")]
-    return page("\n".join([*styles, *modules, '<script type="module" src="static/js/app.js"></script>']))
 
 
 def style() -> str:

@@ -1,7 +1,7 @@
 """The parts of a curl command that sends a recorded request again. The page adds the body and the quoting."""
 
 import re
-from urllib.parse import urlencode
+from urllib.parse import urlsplit
 
 from folding.jsonvalue import JsonObject
 from folding.reader import StoredCall
@@ -36,7 +36,7 @@ def curl_head(call: StoredCall) -> JsonObject | None:
 
 def _url(wire: JsonObject) -> str:
     base, path = wire["upstream"].rstrip("/"), wire["path"]
-    if _VERSIONED.search(base) and f"{path}/".startswith("/v1/"):
+    if _VERSIONED.search(urlsplit(base).path) and f"{path}/".startswith("/v1/"):
         path = path[3:]
-    query = urlencode([(name, value) for name, value in wire.get("query", ()) if value is not None])
+    query = "&".join(f"{name}={value}" for name, value in wire.get("query", ()) if value is not None)  # as encoded
     return f"{base}{path}?{query}" if query else f"{base}{path}"

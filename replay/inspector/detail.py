@@ -29,17 +29,19 @@ def call_detail(analysis: Analysis, seq: int) -> JsonObject:
     if not call.step:
         return detail
     context = analysis.context(seq)
-    pieces = context.history.pieces()
     return detail | {
-        "listed": not pieces or bool(pieces[0].ref),  # else the input is a bare string
+        "listed": not context.history.length or bool(context.history.at(0).ref),  # else the input is a bare string
         "hasSystem": context.system is not None,
+        "systemMessages": sum(bool(piece.ref) for piece in context.opening),
         "onServer": context.on_server,
         "toolCount": len(context.tools.facts),
         "toolBytes": context.tools.bytes,
         "turnStart": analysis.turn_start(seq),
-        "kinds": "".join(map(filter_mark, pieces)),
-        "sources": to_json(analysis.sources(seq)),
     }
+
+
+def filter_marks(analysis: Analysis, seq: int) -> str:
+    return "".join(map(filter_mark, analysis.context(seq).history.pieces()))
 
 
 def tool_definitions(analysis: Analysis, seq: int) -> list[JsonObject]:

@@ -170,7 +170,8 @@ def _size(folder: Path) -> int:
 def _line(folder: Path, prices: Prices) -> JsonObject:
     line = listed(folder, prices)
     named = {key: getattr(line, key) for key in ("id", "title", "client", "model", "calls", "cost", "problem")}
-    return named | {"folder": folder.name, "tokens": line.tokens.total, "size": line.bytes, "at": line.updated}
+    figures = {"tokens": line.tokens.total, "size": line.bytes, "at": line.updated}
+    return named | figures | {"folder": folder.name, "parent": line.parent_session}
 
 
 def _hit(folder: Path, hit: Hit) -> JsonObject:

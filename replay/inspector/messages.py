@@ -22,16 +22,16 @@ _DATA_URL = re.compile(r"data:(image/[\w.+-]+)[;,]")
 _REMOTE = re.compile(r"(?i)(?!data:)(?:[a-z][a-z0-9+.-]{1,20}:)?//")
 
 
-def message(analysis: Analysis, seq: int, at: Place, *, whole: bool) -> JsonObject:
+def message(analysis: Analysis, seq: int, at: Place) -> JsonObject:
+    """Without its JSON value, and with only the start of a long text."""
     try:
         found = content(analysis, seq, at) | links(analysis, seq, at)
     except LlmfoldError as error:
         return {"at": at, "error": str(error)}
-    if not whole:
-        del found["value"]
-        for part in found["parts"]:
-            kept = 0 if "mime" in part else _BRIEF
-            part["text"], part["hidden"] = part["text"][:kept], max(0, len(part["text"]) - kept)
+    del found["value"]
+    for part in found["parts"]:
+        kept = 0 if "mime" in part else _BRIEF
+        part["text"], part["hidden"] = part["text"][:kept], max(0, len(part["text"]) - kept)
     return found | {"at": at}
 
 

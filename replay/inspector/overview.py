@@ -3,7 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from folding.apis.view import text_of
 from folding.jsonvalue import JsonObject
+from folding.layout import folder_name
 from replay.analysis import Analysis, to_json
 from replay.analysis.explain import explain
 from replay.analysis.model import SOURCE_NAMES, Call
@@ -15,12 +17,15 @@ def overview(analysis: Analysis, calls: list[Call], rows: Iterable[Call]) -> Jso
     turns = {(call.thread, call.turn) for call in calls}
     shown = {thread for thread, _ in turns}
     threads = [thread for thread in analysis.threads if thread.id in shown]
-    titles = (thread.title for thread in sorted(threads, key=lambda thread: thread.kind != "main"))
+    main_first = sorted(threads, key=lambda thread: thread.kind != "main")
+    titles = (turn.prompt for thread in main_first for turn in thread.turns if (thread.id, turn.number) in turns)
+    parent = text_of(session.info.get("parentSession"))
     return {
         "id": session.id,
         "folder": session.folder.name,
         "title": next(filter(None, titles), ""),
-        "client": session.info.get("client"),
+        "client": text_of(session.info.get("client")),
+        "parentFolder": folder_name(parent) if parent else None,
         "totals": to_json(analysis.totals(calls)),
         "problems": analysis.problems,
         "threads": [

@@ -3,7 +3,6 @@
 import asyncio
 import tempfile
 from collections.abc import Callable, Collection, Mapping
-from pathlib import Path
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -15,15 +14,16 @@ from replay.analysis import Analysis, to_json
 from replay.analysis.diff import diff
 from replay.exports.job import Export
 from replay.inspector import assets
-from replay.inspector.detail import call_detail, request_body, tool_definitions
+from replay.inspector.detail import call_detail, filter_marks, request_body, tool_definitions
 from replay.inspector.guard import add_headers, guard
 from replay.inspector.library import Library, NoSuchSessionError, Settings
-from replay.inspector.messages import message
+from replay.inspector.messages import Place, content, message
 from replay.inspector.overview import findings
 from replay.reply import reply_document
 
 Query = Mapping[str, str]
 
+_LINKS = '<link rel="stylesheet" href="static/app.css">\n<script type="module" src="static/app.js"></script>'
 _WORTH_PACKING = range(8_000, 8_000_000)  # bytes; above that, packing takes longer than sending
 
 
@@ -33,14 +33,24 @@ def _number(query: Query, name: str) -> int | None:
     return int(query[name]) if name in query else None
 
 
-def _messages(analysis: Analysis, seq: int, query: Query) -> Json:
-    places = [int(at) if at.isdecimal() else at for at in query.get("at", "").split(",")]
-    return [message(analysis, seq, at, whole="whole" in query) for at in places]
+def _places(query: Query) -> list[Place]:
+    return [int(at) if at.isdecimal() else at for at in query.get("at", "").split(",")]
+
+
+def _text(analysis: Analysis, seq: int, query: Query) -> Json:
+    parts, position = content(analysis, seq, _places(query)[0])["parts"], _number(query, "part") or 0
+    if position >= len(parts):
+        raise LlmfoldError(f"That message has no part {position}.")
+    return parts[position]["text"]
 
 
 _OF_A_CALL: dict[str, Callable[[Analysis, int, Query], Json]] = {
     "call": lambda analysis, seq, _: call_detail(analysis, seq),
-    "messages": _messages,
+    "messages": lambda analysis, seq, query: [message(analysis, seq, at) for at in _places(query)],
+    "text": _text,
+    "value": lambda analysis, seq, query: content(analysis, seq, _places(query)[0])["value"],
+    "kinds": lambda analysis, seq, _: filter_marks(analysis, seq),
+    "sources": lambda analysis, seq, _: to_json(analysis.sources(seq)),
     "fields": lambda analysis, seq, _: analysis.session.request_fields(analysis.session.call(seq)),
     "tools": lambda analysis, seq, _: tool_definitions(analysis, seq),
     "diff": lambda analysis, seq, query: to_json(diff(analysis, seq, _number(query, "against"))),
@@ -81,9 +91,8 @@ class _Routes:
     def of_a_call(self, name: str) -> Callable[[Query], Json]:
         def read(query: Query) -> Json:
             with self._library.opened(query.get("session", "")) as session:
-                return _OF_A_CALL[name](
-                    session.analysis, session.analysis.session.call(_number(query, "seq")).seq, query
-                )
+                seq = session.analysis.session.call(_number(query, "seq")).seq
+                return _OF_A_CALL[name](session.analysis, seq, query)
 
         return read
 
@@ -99,8 +108,11 @@ class _Routes:
                 turn, thread = _number(query, "turn"), _number(query, "thread")
                 job = Export(folder, seq, turn, query.get("mask") != "0", library.prices(), thread)
                 file.writelines(exports.write(name, job))
-                disposition = f'attachment; filename="{job.file_name(name)}"'
-                return {"Content-Disposition": disposition, "X-Masked": str(job.masker.count)}
+                return {
+                    "Content-Disposition": f'attachment; filename="{job.file_name(name)}"',
+                    "X-Masked": str(job.masker.count),
+                    "X-Left-Out": str(len(job.problems)),
+                }
 
             response = web.StreamResponse(headers=await asyncio.to_thread(write))
             response.content_type, response.content_length = "application/octet-stream", file.tell()
@@ -129,15 +141,11 @@ def _response(body: bytes, media_type: str) -> web.Response:
     return response
 
 
-def _file(path: Path) -> Handler:
+def _fixed(text: str, media_type: str) -> Handler:
     async def handle(_: web.Request) -> web.StreamResponse:
-        return _response(path.read_bytes(), assets.MEDIA_TYPES[path.suffix])
+        return _response(text.encode(), media_type)
 
     return handle
-
-
-async def _page(_: web.Request) -> web.StreamResponse:
-    return _response(assets.served_page().encode(), "text/html")
 
 
 @web.middleware
@@ -157,8 +165,9 @@ def make_app(settings: Settings, token: str, hosts: Collection[str] = ()) -> web
     reads |= {name: routes.of_a_call(name) for name in _OF_A_CALL}
     app.add_routes(
         [
-            web.get("/", _page),
-            *(web.get(url, _file(path)) for url, path in assets.served_files().items()),
+            web.get("/", _fixed(assets.page(_LINKS), "text/html")),
+            web.get("/static/app.css", _fixed(assets.style(), "text/css")),
+            web.get("/static/app.js", _fixed(assets.script(), "text/javascript")),
             *(web.get(f"/api/{name}", _answering(read)) for name, read in reads.items()),
             web.get("/api/export", routes.export),
             web.put("/api/settings", _answering(routes.save_settings)),

@@ -33,6 +33,15 @@ def inspector(config, *flags, command=("ui", "--port", "0")):
             process.terminate()
 
 
+def copied(page, item):
+    """What an item of the Copy menu puts on the clipboard."""
+    page.evaluate("navigator.clipboard.writeText(''); document.querySelector('.toasts').replaceChildren()")
+    page.click(".heading >> text=Copy")
+    page.click(f".menu >> text={item}")
+    page.wait_for_selector('.toast:text-is("Copied")')
+    return page.evaluate("navigator.clipboard.readText()")
+
+
 @contextmanager
 def chromium(path):
     from playwright.sync_api import sync_playwright

@@ -4,6 +4,7 @@ from tests.builders import SessionBuilder, chat_request, compact
 from tests.replay.scenes import SYSTEM, Scene, calls, reply, request, result, said, user
 
 MARKUP = "</script><img src=x onerror=alert(1)><b id=planted>\"'&amp;"
+MARKDOWN = f"## Plan\n**one**, `two` and ![three](http://127.0.0.1:9/x.png)\n```html\n{MARKUP}\n```\n* open ` and **"
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
 REMOTE = "http://127.0.0.1:9/remote.png"
 LISTING = "Exit code: 0\n" + "def total(): pass\n" * 400 + "the last line"
@@ -55,9 +56,9 @@ def with_media(folder, api):
     return scene
 
 
-def long_turn(folder, steps):
+def long_turn(folder, steps, api="chat"):
     """One turn, in which each call adds a tool round trip."""
-    scene, history = Scene(folder), [user("Work through the list")]
+    scene, history = Scene(folder, api), [user("Work through the list")]
     for step in range(steps):
         asked = calls(f"c{step}", path=f"f{step}.py")
         scene.call(history, asked, 1000 + 10 * step, 990 + 10 * step)
@@ -66,7 +67,7 @@ def long_turn(folder, steps):
 
 
 def oddities(folder):
-    """A session named by markup: a seed past 2^53, no reply, an embedding, and a body that is no JSON."""
+    """A session named by markup: a seed past 2^53, no reply, an embedding, no JSON, and Markdown."""
     builder = SessionBuilder(folder, MARKUP, client=MARKUP)
     builder.add(
         chat_request(f"it's $(odd) {MARKUP} \x1b[31m", model=MARKUP, seed=2**63 - 1), reply("chat", said(MARKUP))
@@ -74,4 +75,5 @@ def oddities(folder):
     builder.add(chat_request("Anyone there?"), None)
     builder.add(compact({"model": "e", "input": "embed me"}), b'{"data":[]}', path="/v1/embeddings")
     builder.add(b"not json " + MARKUP.encode(), compact({"error": {"message": MARKUP, "code": "bad"}}), status=400)
+    builder.add(chat_request("Make a plan"), reply("chat", said(MARKDOWN)))
     return builder

@@ -7,11 +7,12 @@ import { currentPlace } from "./route.js";
 import { searchBox } from "./search.js";
 import { sessionPage } from "./session.js";
 import { sessionsPage } from "./sessions.js";
-import { settingsPage } from "./settings.js";
+import { keyList, settingsPage } from "./settings.js";
 import { source } from "./source.js";
-import { iconButton } from "./widgets.js";
+import { ask, iconButton } from "./widgets.js";
 
 const PAGES = { sessions: sessionsPage, settings: settingsPage, session: sessionPage };
+const KEYS = { "/": () => document.querySelector(".search input").select(), "?": () => ask(t("keys"), keyList()) };
 
 let shown = null;
 
@@ -58,7 +59,7 @@ function onKey(event) {
     if (event.key === "Escape") event.target.blur();
     return;
   }
-  const act = event.key === "/" ? () => document.querySelector(".search input").select() : shown.page?.keys[event.key];
+  const act = KEYS[event.key] ?? shown.page?.keys[event.key];
   if (act) {
     event.preventDefault();
     act();

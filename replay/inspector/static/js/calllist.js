@@ -1,6 +1,6 @@
 // The calls, by thread, turn and segment. Only the lines in view exist, so 10,000 cost as much as 20.
 
-import { h, refill } from "./dom.js";
+import { fill, h, refill } from "./dom.js";
 import { did, duration, short, visible } from "./format.js";
 import { icon } from "./icons.js";
 import { t } from "./preferences.js";
@@ -9,6 +9,8 @@ const HEIGHTS = { thread: 34, turn: 28, segment: 24, call: 46 };
 const MARGIN = 300;
 const ERRANDS = ["title", "compaction"]; // threads with no turns to speak of
 const WELL = ["stop", "tool-calls"];
+
+const hasTurns = ({ kind, prompts }) => !ERRANDS.includes(kind) && (prompts.length > 1 || prompts[0]);
 
 export function outcomeBadge(state) {
   return h(`span.badge.is-${state}`, t(`outcome.${state}`));
@@ -22,7 +24,9 @@ export function callList(recording) {
   const sheet = h(".sheet");
   const scroller = h(".scroller", { onscroll: () => paint(), tabindex: -1 }, sheet);
   const closed = new Set();
+  const arrivals = h("a.arrivals", { hidden: true });
   let [lines, selected, onlyProblems, painted] = [[], null, false, ""];
+  let seen = null; // calls after this one came while the page was open, and the reader has not been to them
 
   const isProblem = (row) => !WELL.includes(recording.state(row)) || row.failedTools || recording.breaks.has(row.seq);
 
@@ -40,7 +44,7 @@ export function callList(recording) {
       let before = { segment: 1 };
       for (const row of closed.has(id) ? [] : rows) {
         if (id && row.segment !== before.segment) add("segment", row.seq, row);
-        if (id && row.turn !== before.turn && !ERRANDS.includes(recording.threads.get(id).kind)) add("turn", row.seq, row);
+        if (id && row.turn !== before.turn && hasTurns(recording.threads.get(id))) add("turn", row.seq, row);
         add("call", row.seq, row);
         before = row;
       }
@@ -100,6 +104,14 @@ export function callList(recording) {
     refill(sheet, made, onlyProblems && !lines.length && h("p.blank", t("noProblems")));
   }
 
+  function drawArrivals() {
+    const seqs = [...recording.rows.keys()];
+    seen = Math.max(seen ?? seqs.at(-1) ?? 0, seqs.includes(selected) ? selected : 0);
+    const count = seqs.filter((seq) => seq > seen).length;
+    arrivals.hidden = !count;
+    fill(arrivals, icon("bottom"), t("newCalls", count)).href = recording.link(seqs.at(-1));
+  }
+
   /** Lines may come in above the reader, who must stay where they are. */
   function draw() {
     const anchor = scroller.scrollTop > 0 && lines.find((line) => line.top >= scroller.scrollTop);
@@ -107,6 +119,7 @@ export function callList(recording) {
     const moved = anchor && lines.find((line) => line.key === anchor.key);
     if (moved) scroller.scrollTop += moved.top - anchor.top;
     paint(true);
+    drawArrivals();
   }
 
   function select(seq) {
@@ -121,6 +134,7 @@ export function callList(recording) {
       else if (distance > 0) scroller.scrollTop = lowest > scroller.scrollTop ? lowest : line.top - HEIGHTS.thread - HEIGHTS.turn;
     }
     paint(true);
+    drawArrivals();
     if (followed) sheet.querySelector("[aria-current]")?.focus({ preventScroll: true });
   }
 
@@ -137,5 +151,5 @@ export function callList(recording) {
   });
   new ResizeObserver(() => paint()).observe(scroller);
   const header = h("header", h("h2", t("column.calls")), h("span.hint", h("kbd", "j"), h("kbd", "k")), toggle);
-  return { element: h("nav.calls", { "aria-label": t("column.calls") }, header, scroller), draw, select, beside };
+  return { element: h("nav.calls", { "aria-label": t("column.calls") }, header, scroller, arrivals), draw, select, beside };
 }

@@ -5,8 +5,8 @@ import { money, number, percent, visible } from "./format.js";
 import { t } from "./preferences.js";
 
 export function tokenChips({ tokens, cost }) {
-  const chip = (name, value, shown = number) =>
-    h(`span.token.${value == null ? "unknown" : ""}`, { "data-token": name }, h("small", t(`token.${name}`)), h("b", value == null ? t("notRecorded") : shown(value)));
+  const chip = (name, value, shown = number, lacking = "notRecorded") =>
+    h(`span.token.${value == null ? "unknown" : ""}`, { "data-token": name }, h("small", t(`token.${name}`)), h("b", value == null ? t(lacking) : shown(value)));
   if (cost == null && Object.values(tokens).every((value) => value == null)) {
     return h(".tokens", h("span.token.unknown", h("small", t("column.tokens")), h("b", t("notRecorded"))));
   }
@@ -19,7 +19,7 @@ export function tokenChips({ tokens, cost }) {
     tokens.reasoning > 0 && chip("reasoning", tokens.reasoning),
     chip("total", tokens.total),
     chip("hitRate", tokens.hitRate, percent),
-    chip("cost", cost, money),
+    chip("cost", cost, money, tokens.prompt == null ? "notRecorded" : "noPrice"),
   );
 }
 

@@ -20,7 +20,9 @@ import { iconButton, problem } from "./widgets.js";
 const VIEWS = { dialogue: dialogueTab, json: jsonTab, changes: changesTab, sources: sourcesTab, response: responseTab };
 
 export function detailPane(recording) {
-  const [head, notes, content] = [h("header.call-head"), h(".notes"), h(".content")];
+  const [named, copying, figures, notes, content] = [h(".named"), h(""), h(".figures"), h(".notes"), h(".content")];
+  const ends = [iconButton("top", t("top"), () => scrollToEnd(false)), iconButton("bottom", t("bottom"), () => scrollToEnd(true))];
+  const head = h("header.call-head", { hidden: true }, h(".heading", named, ends, copying), figures);
   const body = h(".call-body", { tabindex: 0 }, notes, content);
   let [call, view, wanted, drawing] = [null, null, null, null];
 
@@ -37,19 +39,8 @@ export function detailPane(recording) {
       breakChip(recording, call),
       call.parent && changeChips(call.changes, link("changes")),
     ];
-    refill(
-      head,
-      h(
-        ".heading",
-        h("h2", t("call", `${call.seq}`)),
-        outcomeBadge(recording.state(call)),
-        h("span.about.clip", visible(about.filter(Boolean).join(" · "))),
-        copyMenu(recording, call),
-      ),
-      tokenChips(call),
-      call.step && timeline(recording, call),
-      h(".tab-row", h("nav.tabs", TABS.map(tab)), h(".chips", chips)),
-    );
+    fill(named, h("h2", t("call", `${call.seq}`)), outcomeBadge(recording.state(call)), h("span.about.clip", visible(about.filter(Boolean).join(" · "))));
+    refill(figures, tokenChips(call), call.step && timeline(recording, call), h(".tab-row", h("nav.tabs", TABS.map(tab)), h(".chips", chips)));
   }
 
   function drawNotes() {
@@ -73,7 +64,9 @@ export function detailPane(recording) {
     }
     if (wanted !== place) return;
     [call, view] = [next, made];
-    if (!call) [head, notes].forEach((part) => fill(part));
+    head.hidden = !call;
+    fill(notes);
+    refill(copying, call && copyMenu(recording, call));
     fill(content, view.content);
     body.scrollTop = 0;
     drawNotes();
@@ -88,6 +81,7 @@ export function detailPane(recording) {
     if (changed.has(call.seq)) {
       const next = await recording.read.call(call.seq);
       if (wanted !== place) return;
+      if (next.response && !call.response) refill(copying, copyMenu(recording, next)); // else an open menu stays open
       call = next;
       await view.refresh?.(next);
     }
@@ -95,8 +89,7 @@ export function detailPane(recording) {
   }
 
   const scrollToEnd = (bottom) => (body.scrollTop = bottom ? body.scrollHeight : 0);
-  const ends = h(".ends", iconButton("top", t("top"), () => scrollToEnd(false)), iconButton("bottom", t("bottom"), () => scrollToEnd(true)));
-  const element = h("section.detail", head, body, ends);
+  const element = h("section.detail", head, body);
   return {
     element,
     drawNotes,

@@ -10,7 +10,7 @@ import { longText } from "./text.js";
 import { fold, later, problem, swatch } from "./widgets.js";
 import { firstShown, span, windowed } from "./windowed.js";
 
-// A call's `kinds` has a character for each message: "0" plus a bit for each of these that it holds.
+// `read.kinds` gives a character for each message: "0" plus a bit for each of these that it holds.
 const KINDS = ["user", "model", "reasoning", "tool", "injected", "error"];
 
 export function markOf({ changes, parent }, index) {
@@ -46,17 +46,18 @@ async function systemPrompt(recording, call, isTarget) {
   return group;
 }
 
-async function replySection(recording, call) {
+async function replySection(recording, call, isTarget) {
   const heading = h(".divider.reply-divider", h("a", { href: recording.link(call.seq, { tab: "response" }) }, t("replyOf", `${call.seq}`)));
   if (call.outcome === "no-reply") return [heading, noReply(recording, call)];
-  const message = messageView(recording, call, (await recording.read.messages(call.seq, ["reply"]))[0]);
+  const message = messageView(recording, call, (await recording.read.messages(call.seq, ["reply"]))[0], null, isTarget);
   const failure = (!recording.kinds.size || recording.kinds.has("error")) && failureNotice(call);
   return (message || failure) && [heading, message, failure];
 }
 
 async function conversation(recording, call, at) {
   const filter = KINDS.reduce((bits, kind, bit) => bits | (recording.kinds.has(kind) << bit), 0);
-  const matching = (start, stop) => range(start, stop).filter((index) => !filter || (call.kinds.charCodeAt(index) - 48) & filter);
+  const kinds = filter && (await recording.read.kinds(call.seq));
+  const matching = (start, stop) => range(start, stop).filter((index) => !filter || (kinds.charCodeAt(index) - 48) & filter);
   const [history, turn] = [matching(0, call.turnStart), matching(call.turnStart, call.messageCount)];
   const firstNew = firstNewOf(call);
   const marks = [at, firstNew, ...call.changes.rewritten.slice(0, 4).map(([, after]) => after)];
@@ -68,9 +69,14 @@ async function conversation(recording, call, at) {
   const list = (indices) => windowed(indices, firstShown(indices, marks), draw);
   const heading = (key, indices) => [h("strong", t(key)), h("span.muted", t("messagesAt", indices.length, span(indices)))];
   const inside = (mark, count = history.filter((index) => markOf(call, index) === mark).length) => count > 0 && h(`span.chip.${mark}`, t(`change.${mark}`, count));
-  const earlier = history.length > 0 && fold("group.history", [heading("history", history), inside("new"), inside("rewritten")], () => list(history));
+  const opening = !filter && call.systemMessages > 0;
+  const named =
+    opening && history.length <= call.systemMessages
+      ? [swatch("system"), heading("source.system", history)]
+      : [heading("history", history), opening && h("span.muted", `· ${t("withSystem")}`)];
+  const earlier = history.length > 0 && fold("group.history", [named, inside("new"), inside("rewritten")], () => list(history));
   const tools = call.toolCount > 0 && !filter && toolDefinitions(recording, call, at === "tools");
-  const reply = later(() => replySection(recording, call), h(".reply"));
+  const reply = later(() => replySection(recording, call, at === "reply"), h(".reply"));
   const [system, current] = await Promise.all([
     call.hasSystem && !filter && systemPrompt(recording, call, at === "system"),
     list(turn),

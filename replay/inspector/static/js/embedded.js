@@ -1,6 +1,5 @@
 // The data of an exported file, unfolded on demand. replay/exports/html.py describes its blocks.
 
-import { range } from "./dom.js";
 import { parse } from "./json.js";
 import { t } from "./preferences.js";
 
@@ -35,17 +34,23 @@ function answered(result) {
 
 export function embedded() {
   if (!block("session")) return null;
-  const { index, findings, entries } = JSON.parse(block("session"));
+  const { index, findings, lists, firsts } = JSON.parse(block("session"));
   const packs = new Map();
   const pack = (seq) => packs.get(seq) ?? packs.set(seq, unpacked(`call-${seq}`)).get(seq);
-  const listed = async (seq) => (await pack(seq)).runs.flatMap(([start, stop]) => range(start, stop));
+
+  function listed(seq) {
+    const [chain, entries] = [[], []];
+    for (let list = lists[seq]; list; list = lists[list.base]) chain.push(list);
+    for (const { splices } of chain.reverse()) for (const splice of splices) entries.splice(...splice);
+    return entries;
+  }
 
   async function messages(seq, wanted) {
-    const [{ others }, numbers] = [await pack(seq), await listed(seq)];
+    const [{ others }, entries] = [await pack(seq), listed(seq)];
     return wanted.map((at) => {
-      const entry = entries[typeof at === "number" ? numbers[at] : others[at]];
+      const entry = typeof at === "number" ? entries[at] : others[at];
       if (!entry) throw new Error(t("notInFile"));
-      return { ...piece(entry.piece), ...entry.links, at };
+      return { ...piece(entry.object), ...entry, at };
     });
   }
 
@@ -57,21 +62,21 @@ export function embedded() {
     const { call, body } = await pack(seq);
     if (body) return answered(body);
     const value = await fields(seq);
-    if (call.listed) value[call.historyKey] = (await listed(seq)).map((number) => object(entries[number].piece).value);
+    if (call.listed) value[call.historyKey] = listed(seq).map((entry) => object(entry.object).value);
     return JSON.stringify(value);
   }
 
   async function search(text) {
     const pattern = new RegExp(text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"), "iu");
     const hits = [];
-    for (const { piece: number, first } of entries.filter((entry) => entry.first)) {
+    for (const [number, seq, at] of firsts) {
       const { role, parts } = piece(number);
       const found = parts.map((part) => !part.mime && pattern.exec(part.text)).find(Boolean);
       if (!found) continue;
       if (hits.length === HITS) return { hits, more: true };
       const [start, stop] = [found.index, found.index + found[0].length];
       const [before, after] = [found.input.slice(Math.max(0, start - AROUND), start), found.input.slice(stop, stop + AROUND)];
-      hits.push({ folder: index.folder, seq: first[0], at: first[1], role, before, match: found[0], after });
+      hits.push({ folder: index.folder, seq, at, role, before, match: found[0], after });
     }
     return { hits };
   }
@@ -83,6 +88,10 @@ export function embedded() {
     index: async () => index,
     findings: async () => findings,
     call: async (seq) => (await pack(seq)).call,
+    text: async (seq, at, part) => (await messages(seq, [at]))[0].parts[part].text,
+    value: async (seq, at) => (await messages(seq, [at]))[0].value,
+    kinds: async (seq) => listed(seq).map((entry) => entry.kinds).join(""),
+    sources: async (seq) => (await pack(seq)).sources,
     tools: async (seq) => object((await pack(seq)).tools),
     reply: async (seq) => answered((await unpacked(`reply-${seq}`)).reply),
     stream: async (seq) => answered((await unpacked(`reply-${seq}`)).stream),

@@ -14,11 +14,12 @@ function choice(name, label, options) {
 async function download(recording, { seq, thread, turn } = {}, form) {
   const selection = { thread: { thread }, turn: { thread, turn }, call: { seq } }[form.get("scope")];
   const options = { format: form.get("format"), ...selection, mask: form.has("mask") ? 1 : 0 };
-  const { name, masked, blob } = await recording.read.export(options);
+  const { name, masked, leftOut, blob } = await recording.read.export(options);
   const href = URL.createObjectURL(blob);
   h("a", { href, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60e3);
-  toast(`${name} · ${options.mask ? t("maskedCount", masked) : t("notMasked")}`);
+  const said = [name, options.mask ? t("maskedCount", masked) : t("notMasked"), leftOut && t("problems", leftOut)];
+  toast(said.filter(Boolean).join(" · "), leftOut ? "bad" : "");
 }
 
 export function exportButton(recording, selected) {

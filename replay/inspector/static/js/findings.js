@@ -4,6 +4,7 @@ import { h, refill } from "./dom.js";
 import { money, short, visible } from "./format.js";
 import { icon } from "./icons.js";
 import { t, translated } from "./preferences.js";
+import { problem } from "./widgets.js";
 
 const TAB_OF = { "cache-break": "changes", "failed-attempts": "response" };
 const LISTED_CALLS = 12;
@@ -37,7 +38,7 @@ export function findingsPanel(recording) {
     refill(heading, t("findings"), recording.findings.length > 0 && h("span.count", `${recording.findings.length}`));
     refill(list, recording.findings.length ? recording.findings.map(item) : h("p.blank", icon("check"), t("noFindings")));
   }
-  return { element: h("aside.findings", heading, list), draw };
+  return { element: h("aside.findings", heading, list), draw, fail: (error) => refill(list, problem(error)) };
 }
 
 export function breakChip(recording, call) {

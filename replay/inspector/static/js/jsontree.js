@@ -16,8 +16,8 @@ export function keyLabel(key) {
 
 export function glimpse(value, length = 60) {
   const shown = (item) => (isNested(item) ? (Array.isArray(item) ? "[…]" : "{…}") : JSON.stringify(typeof item === "string" ? item.slice(0, length) + (item.length > length ? "…" : "") : item));
-  if (Array.isArray(value)) return t("items", value.length);
-  return visible(Object.keys(value).slice(0, 4).map((key) => `${key.slice(0, 60)}: ${shown(value[key])}`).join(", "));
+  const keys = Object.keys(value);
+  return visible([...keys.slice(0, 4).map((key) => `${key.slice(0, 60)}: ${shown(value[key])}`), ...(keys.length > 4 ? ["…"] : [])].join(", "));
 }
 
 function children(value, depth, from = 0) {
@@ -31,7 +31,7 @@ function children(value, depth, from = 0) {
 export function jsonNode(key, value, depth) {
   if (typeof value === "string") return h(".json-leaf", keyLabel(key), longText(value, { selector: "json-string", characters: 600, lines: 8 }));
   if (!isNested(value)) return h(".json-leaf", keyLabel(key), h("span.json-literal", JSON.stringify(value)));
-  const summary = [keyLabel(key), h("span.bracket", Array.isArray(value) ? "[ ]" : "{ }"), h("span.glimpse.clip", glimpse(value))];
+  const summary = [keyLabel(key), Array.isArray(value) ? h("span.muted", `[ ${t("items", value.length)} ]`) : h("span.glimpse.clip", `{ ${glimpse(value)} }`)];
   return fold("json-node", summary, () => children(value, depth - 1), depth > 0);
 }
 

@@ -17,14 +17,14 @@ function folded(label, part, body, open) {
 export function messageView(recording, call, message, mark, isTarget) {
   const { at, role, producedBy } = message;
   if (message.error) return problem(message.error);
-  const wholePart = async (position) => (await recording.read.messages(call.seq, [at], true))[0].parts[position];
   let asked = 0;
 
   function partView(part, position) {
     const run = part.kind === "tool-call" && message.runs[asked++];
     if (recording.kinds.size && !part.kinds.some((kind) => recording.kinds.has(kind)) && !(run?.status === "failed" && recording.kinds.has("error"))) return null;
-    const load = async () => (part.hidden ? await wholePart(position) : part).text;
-    const text = (selector) => longText(part.text, { hidden: part.hidden, load, selector, ...(isTarget && { characters: 4000, lines: 80 }) });
+    const load = async () => (part.hidden ? recording.read.text(call.seq, at, position) : part.text);
+    const room = (isTarget || at === "reply") && { characters: 4000, lines: 80 };
+    const text = (selector) => longText(part.text, { hidden: part.hidden, load, selector, isProse: selector !== "code", ...room });
     if (part.kind === "tool-call") return toolCard(recording, part, run, load, isTarget && at !== "reply");
     if (part.kind === "tool-result") return resultCard(part, () => text("code"), isTarget);
     if (part.kind === "media") return mediaView(part, load);

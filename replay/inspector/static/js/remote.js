@@ -33,7 +33,11 @@ export const remote = {
     index: (since) => json("index", { session, since }),
     findings: () => json("findings", { session }),
     call: (seq) => json("call", { session, seq }),
-    messages: (seq, at, whole) => json("messages", { session, seq, at, whole: whole ? 1 : null }),
+    messages: (seq, at) => json("messages", { session, seq, at }),
+    text: (seq, at, part) => json("text", { session, seq, at, part }),
+    value: (seq, at) => json("value", { session, seq, at }),
+    kinds: (seq) => json("kinds", { session, seq }),
+    sources: (seq) => json("sources", { session, seq }),
     fields: (seq) => json("fields", { session, seq }),
     tools: (seq) => json("tools", { session, seq }),
     diff: (seq, against) => json("diff", { session, seq, against }),
@@ -43,7 +47,8 @@ export const remote = {
     async export(options) {
       const response = await send("export", { session, ...options });
       const [, name] = response.headers.get("Content-Disposition").match(/filename="(.*)"/);
-      return { name, masked: Number(response.headers.get("X-Masked")), blob: await response.blob() };
+      const [masked, leftOut] = ["X-Masked", "X-Left-Out"].map((header) => Number(response.headers.get(header)));
+      return { name, masked, leftOut, blob: await response.blob() };
     },
   }),
 };

@@ -18,7 +18,7 @@ async function messageList(recording, call, at) {
       h("span.glimpse.clip", visible(message.error ?? message.parts.map((part) => (part.mime ?? part.text).slice(0, 160)).join(" "))),
       h("span.links", bytes(message.bytes), h("a.to-dialogue", { href: recording.link(call.seq, { tab: "dialogue", at: message.at }) }, t("tab.dialogue"))),
     ];
-    const body = async () => jsonTree((await recording.read.messages(call.seq, [message.at], true))[0].value, 5);
+    const body = async () => jsonTree(await recording.read.value(call.seq, message.at), 5);
     const element = fold(`json-node.json-message.${message.at === at ? "target" : ""}`, summary, body);
     element.dataset.at = message.at;
     if (message.at === at) await element.expand();
@@ -39,7 +39,7 @@ export async function jsonTab(recording, call, { at }) {
   if (!Object.keys(fields).length) return { content: await unsplitBody(recording, call) };
   const nodes = Object.entries(fields).map(async ([key, value]) => {
     if (key === call.historyKey && call.listed) {
-      const summary = [keyLabel(key), h("span.bracket", "[ ]"), h("span.muted", t("items", call.messageCount))];
+      const summary = [keyLabel(key), h("span.muted", `[ ${t("items", call.messageCount)} ]`)];
       const node = fold("json-node", summary, () => messageList(recording, call, at));
       await node.expand();
       return node;

@@ -8,10 +8,10 @@ import { findingsPanel } from "./findings.js";
 import { bytes, money, number, percent, short, visible } from "./format.js";
 import { t } from "./preferences.js";
 import { Recording } from "./recording.js";
-import { TABS, go } from "./route.js";
+import { TABS, address, go } from "./route.js";
 import { source } from "./source.js";
 import { growthStrip } from "./strip.js";
-import { facts, fold, poll, problem } from "./widgets.js";
+import { facts, fold, iconButton, poll, problem, repeat } from "./widgets.js";
 
 function totalsOf({ totals, size }) {
   const partial = totals.cost != null && totals.withoutPrice + totals.withoutUsage > 0;
@@ -28,7 +28,9 @@ export function sessionPage({ main, title, actions, signal, place }) {
   const recording = new Recording(place.folder);
   const [list, strip, findings, detail] = [callList, growthStrip, findingsPanel, detailPane].map((make) => make(recording));
   const [totals, problems] = [h(".totals"), h(".problems")];
-  let seq = null;
+  const overview = h(".overview", h(".growth", totals, strip.element), findings.element);
+  const toggleOverview = () => (overview.hidden = !overview.hidden);
+  let [seq, explained] = [null, null];
 
   function select() {
     if (!recording.index) return;
@@ -43,8 +45,9 @@ export function sessionPage({ main, title, actions, signal, place }) {
     const { index } = recording;
     const name = visible(index.title || t("untitled"));
     const about = [index.id, index.client, index.masked != null && t("maskedCount", index.masked)].filter(Boolean).join(" · ");
+    const parent = index.parentFolder && [" · ", h("a", { href: address({ folder: index.parentFolder }) }, t("parentSession"))];
     document.title = `${name} · llmfold`;
-    fill(title, h("h1.clip", { title: name }, name), h("code.clip", { title: about }, visible(about)));
+    fill(title, h("h1.clip", { title: name }, name), h("code.clip", { title: about }, visible(about), parent));
     fill(totals, totalsOf(index));
     if (index.problems.length !== Number(problems.dataset.count ?? 0)) {
       problems.dataset.count = index.problems.length;
@@ -60,8 +63,19 @@ export function sessionPage({ main, title, actions, signal, place }) {
     drawSession();
     if (seq === null || (changed.has(seq) && !detail.isShowing(seq))) select();
     else detail.refresh(changed);
-    await detail.drawn(); // the first call comes before the findings, which take longer
-    await recording.updateFindings();
+  }
+
+  /** Apart from `update`, since findings take longer than new calls should wait. */
+  async function explain() {
+    const { index } = recording;
+    if (index === explained) return;
+    await detail.drawn();
+    try {
+      await recording.updateFindings();
+    } catch (error) {
+      return findings.fail(error);
+    }
+    explained = index;
     for (const part of [findings, list, strip]) part.draw();
     detail.drawNotes();
   }
@@ -72,16 +86,17 @@ export function sessionPage({ main, title, actions, signal, place }) {
   }
 
   async function start() {
-    const overview = h(".overview", h(".growth", totals, strip.element), findings.element);
     try {
       fill(main, h(".session", problems, overview, list.element, detail.element));
       await update();
     } catch (error) {
       return fill(main, h(".page.narrow", problem(error), source.live && h("a", { href: "#/" }, t("allSessions"))));
     }
-    if (!source.live || signal.aborted) return;
-    fill(actions, exportButton(recording, () => seq));
+    if (signal.aborted) return;
+    fill(actions, source.live && exportButton(recording, () => seq), iconButton("panel", t("overview"), toggleOverview));
+    if (!source.live) return explain();
     poll(signal, 500, update);
+    repeat(signal, 500, explain);
   }
 
   start();
@@ -90,6 +105,7 @@ export function sessionPage({ main, title, actions, signal, place }) {
     k: () => step(-1),
     g: () => detail.scrollToEnd(false),
     G: () => detail.scrollToEnd(true),
+    o: toggleOverview,
     Escape: () => source.live && go("#/"),
     ...Object.fromEntries(TABS.map((tab, index) => [index + 1, () => seq && go(recording.link(seq, { tab }))])),
   };

@@ -40,7 +40,7 @@ export function sessionsPage({ main, signal }) {
     return h(
       "tr",
       { onclick: (event) => event.target.closest("a, button") || go(href) },
-      h("td", link, h("code.clip", visible(session.id)), session.problem && h("small.clip.failure", session.problem)),
+      h("td", link, h("code.clip", visible(session.id), session.parent && ` · ${t("childOf", visible(session.parent))}`), session.problem && h("small.clip.failure", session.problem)),
       [session.client, session.model].map((text) => h("td.clip", { title: text }, visible(text || "–"))),
       Object.entries(NUMERIC).map(([key, shown]) => h("td.numeric", { title: key === "at" && moment(session.at) }, shown(session[key]))),
       h("td", iconButton("trash", t("delete"), () => remove(session))),

@@ -7,7 +7,11 @@ import { go } from "./route.js";
 import { source } from "./source.js";
 import { facts, later, problem, toast } from "./widgets.js";
 
-const KEYS = [["j k", "keyStep"], ["1 2 3 4 5", "keyTabs"], ["g G", "keyEnds"], ["/", "keySearch"], ["Esc", "keyBack"]];
+const KEYS = [["j k", "keyStep"], ["1 2 3 4 5", "keyTabs"], ["g G", "keyEnds"], ["o", "overview"], ["/", "keySearch"], ["Esc", "keyBack"], ["?", "keyHelp"]];
+
+export function keyList() {
+  return h("ul.keys", KEYS.map(([names, key]) => h("li", h("span", t(key)), names.split(" ").map((name) => h("kbd", name)))));
+}
 
 function folderForm(settings) {
   const input = h("input", { id: "output-dir", value: settings.configured, placeholder: settings.default, spellcheck: "false" });
@@ -39,12 +43,11 @@ function folderForm(settings) {
 }
 
 export function settingsPage({ main }) {
-  const keys = KEYS.map(([names, key]) => h("li", h("span", t(key)), names.split(" ").map((name) => h("kbd", name))));
   const page = h(
     ".page.narrow",
     h("header", h("h1", t("settings")), h("a", { href: "#/" }, t("allSessions"))),
     later(async () => folderForm(await source.settings()), h("section.card")),
-    h("section.card", h("h2", t("keys")), h("ul.keys", keys)),
+    h("section.card", h("h2", t("keys")), keyList()),
   );
   fill(main, page);
   return { show() {}, keys: { Escape: () => go("#/") } };

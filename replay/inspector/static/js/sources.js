@@ -8,7 +8,8 @@ import { fold, problem, swatch } from "./widgets.js";
 export async function sourcesTab(recording, call) {
   if (!call.step) return { content: call.damage ? problem(call.damage) : h("p.notice", t("noStep")) };
   const total = call.contextBytes || 1;
-  const turn = call.sources.reduce((sum, share) => sum + share.turnBytes, 0);
+  const shares = await recording.read.sources(call.seq);
+  const turn = shares.reduce((sum, share) => sum + share.turnBytes, 0);
   const width = (size) => ({ style: { width: `${(100 * size) / total}%` } });
   const figures = (size, ofTurn) => [
     h("span.meter", h("i.earlier", width(size - (ofTurn ?? size))), h("i", width(ofTurn ?? size))),
@@ -26,9 +27,9 @@ export async function sourcesTab(recording, call) {
   const content = h(
     ".sources",
     h("p.lead", t("sourcesLead", bytes(call.contextBytes), bytes(turn), percent(turn / total))),
-    h(".stack", call.sources.map((share) => h(`i.from-${share.source}`, { ...width(share.bytes), title: t(`source.${share.source}`) }))),
+    h(".stack", shares.map((share) => h(`i.from-${share.source}`, { ...width(share.bytes), title: t(`source.${share.source}`) }))),
     h(".source-row.source-head", h("span", t("source")), h("span"), ["column.size", "share", "thisTurn"].map((key) => h("span.numeric", t(key)))),
-    call.sources.map(row),
+    shares.map(row),
     h("p.muted.small", t("bytesNotTokens")),
   );
   return { content };

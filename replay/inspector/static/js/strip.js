@@ -9,7 +9,7 @@ import { go } from "./route.js";
 import { swatch } from "./widgets.js";
 
 const MOST_COLUMNS = 400;
-const FEWEST_COLUMNS = 12;
+const FEWEST_COLUMNS = 8;
 const MOST_MARKS = 48;
 
 const total = (row) => row.bytes.reduce((sum, size) => sum + size, 0);
@@ -29,7 +29,7 @@ export function growthStrip(recording) {
       rows.slice(Math.round(column * span), Math.round((column + 1) * span)).reduce((a, b) => (total(b) > total(a) ? b : a)),
     );
     const peak = Math.max(1, ...columns.map(total));
-    const gap = count <= 120 ? Math.min(0.2, count / 150 + 0.04) : 0;
+    const gap = count <= 120 ? 0.14 : 0;
     const shapes = new Map();
     columns.forEach((row, column) => {
       let floor = 100;

@@ -35,12 +35,12 @@ function argumentsView(text) {
 
 async function resultView(recording, run) {
   if (run?.resultSeq == null) return h("p.muted", t("noResult"));
-  const read = async (whole) => (await recording.read.messages(run.resultSeq, [run.resultIndex], whole))[0].parts;
-  const parts = await read(false);
+  const [{ parts, error }] = await recording.read.messages(run.resultSeq, [run.resultIndex]);
+  if (error) throw new Error(error);
   const ours = parts.some((part) => part.callId === run.id) ? (part) => part.callId === run.id : (part) => part.source === "tool";
   const shown = parts.map((part, position) => {
     if (!ours(part)) return null;
-    const load = async () => (part.hidden ? (await read(true))[position] : part).text;
+    const load = async () => (part.hidden ? recording.read.text(run.resultSeq, run.resultIndex, position) : part.text);
     return part.kind === "media" ? mediaView(part, load) : longText(part.text, { hidden: part.hidden, load, selector: "code", characters: 4000, lines: 40 });
   });
   const href = recording.link(run.resultSeq, { tab: "dialogue", at: run.resultIndex });

@@ -53,10 +53,10 @@ export function menu(label, items) {
   return [button, list];
 }
 
-/** Asks before `act`. The dialog stays open, and says why, if that fails. */
+/** Asks before `act`. The dialog stays open, and says why, if that fails. With no `action` it only tells. */
 export function ask(title, body, action, act, style = "primary") {
-  const [outcome, confirm] = [h(""), h(`button.${style}`, action)];
-  const cancel = h("button", { type: "button", onclick: () => dialog.close() }, t("cancel"));
+  const [outcome, confirm] = [h(""), action && h(`button.${style}`, action)];
+  const cancel = h("button", { type: "button", onclick: () => dialog.close() }, t(action ? "cancel" : "close"));
   const form = h("form", h("h2", title), body, outcome, h("footer", cancel, confirm));
   const dialog = h("dialog", { "aria-label": title, onclose: () => dialog.remove() }, form);
   form.addEventListener("submit", async (event) => {
@@ -92,14 +92,17 @@ export function swatch(source) {
   return h(`i.swatch.from-${source}`);
 }
 
-/** Calls `tick` again and again until `signal` aborts, and not while the page is hidden. */
-export async function poll(signal, ms, tick) {
-  const banner = document.querySelector(".connection");
-  signal.addEventListener("abort", () => fill(banner));
-  while (true) {
+/** Calls `tick` again and again until `signal` aborts: less often if it is slow, and not while the page is hidden. */
+export async function repeat(signal, ms, tick) {
+  while (!signal.aborted) {
     const started = performance.now();
-    if (!document.hidden) await tick().then(() => fill(banner), (error) => signal.aborted || fill(banner, problem(error)));
+    if (!document.hidden) await tick();
     await new Promise((resolve) => setTimeout(resolve, Math.max(ms, 4 * (performance.now() - started))));
-    if (signal.aborted) return;
   }
+}
+
+/** The same, with a banner for as long as `tick` fails. */
+export function poll(signal, ms, tick) {
+  const banner = document.querySelector(".connection");
+  repeat(signal, ms, () => tick().then(() => fill(banner), (error) => fill(banner, problem(error))));
 }

@@ -8,19 +8,12 @@ from playwright.sync_api import expect
 
 from folding.reader import Session
 from replay.reply import reply_document
-from tests.replay.inspector.stories import MARKUP, REMOTE
+from tests.replay.inspector.driving import copied
+from tests.replay.inspector.stories import MARKDOWN, MARKUP, REMOTE
 
 
 def indices(page):
     return page.locator(".message:not(.reply *) .index")
-
-
-def copied(page, item):
-    page.evaluate("navigator.clipboard.writeText(''); document.querySelector('.toasts').replaceChildren()")
-    page.click(".heading > button")
-    page.click(f".menu >> text={item}")
-    expect(page.locator(".toast")).to_have_text("Copied")
-    return page.evaluate("navigator.clipboard.readText()")
 
 
 def test_dialogue(visit, api, first):
@@ -117,6 +110,13 @@ def test_images_and_reasoning(visit, api):
     expect(page.locator(".message .text")).to_have_text(["Hmm, red."])
     page.keyboard.press("5")
     expect(page.locator(".response dd").nth(6)).to_have_text("9")
+
+
+def test_markdown_is_styled_and_keeps_every_character(visit):
+    page = visit(MARKUP, "5")
+    expect(page.locator(".reply .md-fence")).to_contain_text(MARKUP)
+    expect(page.locator(".reply :is(.md-title, .md-bold, .md-inline)")).to_have_text(["## Plan", "**one**", "`two`"])
+    assert page.locator(".reply .text").text_content() == MARKDOWN
 
 
 def test_odd_calls_stay_text(visit):

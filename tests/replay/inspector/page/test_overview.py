@@ -27,7 +27,7 @@ def test_list_strip_timeline_and_findings(visit, api, first):
     marks = page.locator(".strip-marks a")
     expect(marks).to_have_count(2)
     assert [mark.get_attribute("title") for mark in marks.all()] == ["Call 6 · Cache break", "Call 7 · Compaction"]
-    page.click(".plot", position={"x": page.locator(".plot").bounding_box()["width"] * 3.5 / 12, "y": 30})
+    page.click(".plot", position={"x": page.locator(".plot").bounding_box()["width"] * 3.5 / 8, "y": 30})
     selected(page, 4)
     widths = [step.bounding_box()["width"] for step in page.locator(".steps a").all()]
     assert round(widths[1] / widths[0], 1) == 2.0  # 4,010 tokens against 2,010
@@ -73,6 +73,12 @@ def test_keys_and_addresses(visit):
             break
     page.keyboard.press("Enter")
     expect(page.locator(".tool-card[open]")).to_have_count(1)
+    page.keyboard.press("o")
+    expect(page.locator(".overview")).to_be_hidden()
+    page.keyboard.press("?")
+    expect(page.locator("dialog")).to_contain_text("Next or previous call")
+    page.keyboard.press("Escape")
+    expect(page.locator("dialog")).to_have_count(0)
     page.keyboard.press("Escape")
     expect(page.locator("table.sessions")).to_be_visible()
 
