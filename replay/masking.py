@@ -5,27 +5,53 @@ A placeholder comes from a hash of its secret: the same everywhere, and differen
 
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import chain, islice
 
 from folding import layout
 from folding.bodies import Chunks
-from folding.jsonvalue import Json, dumps, loads
+from folding.errors import DamagedError
+from folding.jsonvalue import DECODER, Json, dumps, loads
 from folding.reader import Session
 from folding.rows import Log
-from replay.secrets import MIN_LENGTH, TOKEN, Secret, secrets_in
+from replay.secrets import MIN_LENGTH, Secret, secrets_in
 from replay.splices import Splice, spliced, spliced_chunks, stream_splices, without_logprobs
 from replay.terminal import counted
 
 PLACEHOLDER = r"\[masked:[0-9a-f]{14}\]"
 
 _PLACEHOLDER = re.compile(PLACEHOLDER.encode())
-_WORDS = re.compile(rb"\\+[nrt]|(%b)" % TOKEN)
 _NEEDLESS_ESCAPE = re.compile(rb"\\(?:/|u00[2-7])")
+_UNBROKEN = re.compile(rb"[!#-&(-\[\]-~]{%d,}" % MIN_LENGTH)
 _FEW = 100
 
 
 def placeholder(secret: bytes) -> bytes:
     return b"[masked:%b]" % hashlib.sha256(b"llmfold " + secret).hexdigest()[:14].encode()
+
+
+def recognised(data: bytes, lengths: dict[bytes, int]) -> Iterator[bytes]:
+    """The secrets in this JSON of which only placeholder and length are known. It hashes every possible place."""
+    for run in set(_UNBROKEN.findall(_respelled(data))):
+        for length in set(lengths.values()):
+            texts = (run[start : start + length] for start in range(len(run) - length + 1))
+            yield from (text for text in texts if placeholder(text) in lengths)
+
+
+def _respelled(data: bytes) -> bytes:
+    """Some encoders escape `/`, `+` or quotes."""
+    if _NEEDLESS_ESCAPE.search(data):
+        with suppress(ValueError, RecursionError):
+            return dumps(DECODER.decode(data.decode("utf-8-sig")))  # keeps integers of any size
+    return data
+
+
+def _unsplit_requests(session: Session) -> Iterator[bytes]:
+    for call in session.calls:
+        if "body" in call.wire:
+            with suppress(DamagedError):
+                yield session.request_bytes(call)
 
 
 class Masker:
@@ -36,6 +62,8 @@ class Masker:
         self.originals: dict[bytes, bytes] = {}  # by placeholder
         self.masked: set[bytes] = set()
         self._wholes: dict[bytes, bytes] = {}
+        self._by_start: dict[bytes, list[bytes]] = {}
+        self._indexed = 0
 
     @property
     def count(self) -> int:
@@ -48,15 +76,15 @@ class Masker:
     def learn(self, session: Session) -> bool:
         """Meet a session's secrets first, so that they are also masked before the place that gives them away.
 
-        Returns whether its rows and objects hold any.
+        Returns whether its rows and objects may hold any.
         """
-        scout = Masker()
-        for name in (layout.OBJECTS, layout.REQUESTS, layout.RESPONSES):
-            for _, line in Log(session.folder / name).read_on():
-                scout.json(line)
-                self.known.update(scout.known)
-                scout.known.clear()
-        return bool(scout.masked)
+        found, names = False, (layout.OBJECTS, layout.REQUESTS, layout.RESPONSES)
+        lines = (line for name in names for _, line in Log(session.folder / name).read_on())
+        for text in chain(lines, _unsplit_requests(session)):
+            scout = Masker()
+            found |= scout.json(text) is not text
+            self.known.update(scout.known)
+        return found or bool(self.known)
 
     def placed_in(self, output: bytes) -> set[bytes]:
         """The secrets whose placeholders stand in `output`."""
@@ -77,26 +105,23 @@ class Masker:
         return spliced(data, self._splices(data))
 
     def json(self, data: bytes) -> bytes:
-        """A request, or a piece of one, as it was spelled. Some encoders escape `/`, `+` or quotes."""
-        if _NEEDLESS_ESCAPE.search(data):
-            try:
-                plain = dumps(loads(data))
-            except ValueError:
-                return self.data(data)
-            return data if (masked := self.data(plain)) is plain else masked
-        return self.data(data)
+        """A request, or a piece of one, as it was spelled."""
+        plain = _respelled(data)
+        return data if (masked := self.data(plain)) is plain else masked
 
     def reply(self, body: bytes, chunks: Chunks | None = None) -> tuple[bytes, Chunks]:
         """A reply's body, streamed or not, and its chunks to fit. A secret may lie across a stream's events."""
-        chunks = chunks or []
+        chunks, known = chunks or [], len(self.known)
         for find in (lambda data: stream_splices(data, self._splices), self._document_splices):
             splices = find(body)
             body, chunks = spliced(body, splices), spliced_chunks(chunks, splices)
-        return body, chunks
+        # Its reasoning may hold a secret that only its answer names.
+        return self.reply(body, chunks) if len(self.known) > known else (body, chunks)
 
-    def holds_known(self, data: bytes) -> bool:
-        """Whether a secret that was met before may be in this JSON. Far quicker than masking it."""
-        return bool(_NEEDLESS_ESCAPE.search(data) or next(self._known_in(data), None))
+    def known_in(self, data: bytes) -> dict[bytes, bytes]:
+        """The secrets that were met before and stand in this JSON. Far quicker than masking it."""
+        plain = _respelled(data)
+        return {plain[start:end]: whole for start, end, whole, _ in self._known_in(plain)}
 
     def _document_splices(self, body: bytes) -> list[Splice]:
         if not body.lstrip().startswith((b"{", b"[")):
@@ -120,16 +145,21 @@ class Masker:
         return splices
 
     def _known_in(self, data: bytes) -> Iterator[Secret]:
+        texts: Iterable[bytes] = self.known
         if len(self.known) > _FEW:  # a search for each would cost their number times the text
-            for word in _WORDS.finditer(data):
-                if word[1] in self.known:
-                    yield Secret(*word.span(), self.known[word[1]], True)
-            return
-        for text, whole in self.known.items():
+            for text in islice(reversed(self.known), len(self.known) - self._indexed):
+                self._by_start.setdefault(text[:MIN_LENGTH], []).append(text)
+            self._indexed = len(self.known)
+            runs = set(_UNBROKEN.findall(data))
+            starts = (run[at : at + MIN_LENGTH] for run in runs for at in range(len(run) - MIN_LENGTH + 1))
+            texts = [
+                text for start in set(filter(self._by_start.__contains__, starts)) for text in self._by_start[start]
+            ]
+        for text in texts:
             end = 0
             while (start := data.find(text, end)) >= 0:
                 end = start + len(text)
-                yield Secret(start, end, whole, True)
+                yield Secret(start, end, self.known[text], True)
 
 
 class Unmasked(Masker):

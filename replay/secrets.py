@@ -3,12 +3,13 @@
 No secret that is found holds a quote, a backslash or a line break, so replacing one never breaks what is around it.
 """
 
+import base64
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 MIN_LENGTH = 16
-TOKEN = rb"[A-Za-z0-9_+/~-]++(?:\.[A-Za-z0-9_+/~-]++)*+={0,2}"
+_TOKEN_TEXT = rb"[A-Za-z0-9_+/~-]++(?:\.[A-Za-z0-9_+/~-]++)*+={0,2}"
 
 _WINDOW = 256 << 10  # a search holds the GIL
 _OVERLAP = 32 << 10
@@ -19,32 +20,74 @@ _BY_SHAPE = re.compile(
     | sk_(?:live_|test_)?[A-Za-z0-9]{16,} | rk_(?:live|test)_[A-Za-z0-9]{16,} | whsec_[A-Za-z0-9+/]{24,}
     | gsk_[A-Za-z0-9]{20,} | xai-[A-Za-z0-9]{20,} | pplx-[A-Za-z0-9]{20,} | csk-[A-Za-z0-9]{20,}
     | hf_[A-Za-z0-9]{30,} | r8_[A-Za-z0-9]{30,} | nvapi-[\w-]{30,} | tvly-[\w-]{20,} | lsv2_\w{30,}
-    | gh[pousr]_[A-Za-z0-9]{20,} | github_pat_\w{20,} | glpat-[\w-]{20,}
+    | fw_[A-Za-z0-9]{22,} | tgp_v1_[\w-]{30,} | pcsk_\w{30,} | dapi[0-9a-f]{32}
+    | gh[pousr]_[A-Za-z0-9]{20,} | github_pat_\w{20,} | gl(?:pat|rt|dt)-[\w-]{20,} | glsa_\w{30,}
     | npm_[A-Za-z0-9]{30,} | pypi-AgE[\w-]{30,} | dckr_pat_[\w-]{20,} | dop_v1_[0-9a-f]{40,}
-    | xox[abeprs]-[\w-]{10,} | xapp-[\w-]{20,} | SG\.[\w-]{16,}\.[\w-]{16,}
+    | hv[sb]\.[\w-]{24,} | shp(?:at|ca|ss)_[A-Za-z0-9]{32} | lin_api_[A-Za-z0-9]{30,} | ntn_[A-Za-z0-9]{30,}
+    | sbp_[0-9a-f]{40} | sb_secret_[\w-]{20,} | AGE-SECRET-KEY-1[A-Za-z0-9]{30,}
+    | xox[abeprs]-[\w-]{11,} | xapp-[\w-]{20,} | SG\.[\w-]{16,}\.[\w-]{16,}
     | A[KS]IA[A-Z0-9]{16}(?![A-Za-z0-9+])       # AWS
     | AIza[\w-]{35}(?![A-Za-z0-9+]) | ya29\.[\w.-]{20,}[\w-] | GOCSPX-[\w-]{20,}
     | eyJ[\w-]{8,}+(?:\.[\w-]{2,}+\.[\w-]*+|(?P<only_base64>))
-    | -----BEGIN[A-Z0-9\ ]{0,30}\ PRIVATE\ KEY(?:\ BLOCK)?(?P<private>-----)
+    | LS0tLS1CRUdJTi[A-Za-z0-9+/]{60,}={0,2}(?P<encoded_pem>)
     """,
     re.VERBOSE,
 )
-# In lower-cased text. The value is looked at ahead, since one that is passed over may be the next name.
-_BY_NAME = re.compile(
+_PRIVATE_KEY = re.compile(rb"-----BEGIN[A-Z0-9 ]{0,30} PRIVATE KEY(?: BLOCK)?-----")
+# Python's engine is many times quicker when a pattern starts with fixed text, so candidates are found that way first.
+_WORD_BYTES = bytes(ord("w" if re.fullmatch(rb"[\w.+/=-]", bytes([byte])) else " ") for byte in range(256))
+_LONG_WORD = re.compile(b"w" * MIN_LENGTH + b"+")
+_NAME_STARTS = b"key token secret pass pwd credential auth sig bearer basic cookie".split()
+_SPELLINGS = {
+    b"QUOTE": rb"""(?:\\*+["'`])""",
+    b"BLANK": rb"(?:[\ \t]|\\++t)",
+    b"BREAK": rb"(?:\s|\\++[nrt])",
+}
+# In lower-cased text: a name, and all that may stand between it and its value.
+_NAMES = rb"""
+    (?P<name> key | token | secret | pass(?:word|wd|phrase)? | pwd | credentials? | auth(?:orization)? | sig
+            | bearer | basic | cookie )
+    (?P<suffix> (?:[_-](?!key|token|secret|pass)[a-z0-9]{1,12}){0,2}? )
+    (?: QUOTE | [\]*] ){0,3}+
+    (?: BLANK{0,40}+ (?P<assigned> :\ ?str(?:ing)?\ ?= | := | => | [:=] | %3d ) \*{0,2} BLANK{0,40}+
+        (?P<next_line> (?<![=d]) BREAK{1,60}+ )?
+      | ,? BREAK{0,60}+ QUOTE? value QUOTE? :\ ?    # a list of names and values
+      | (?:\ is:?)?\ ++ | > | (?:\(|,\ ?)(?=QUOTE) )
+    (?P<quoted> b?QUOTE )?
+    (?=[!#-&(-Z^-~]{8})
+"""
+_BY_NAME = re.compile(re.sub(b"|".join(_SPELLINGS), lambda word: _SPELLINGS[word[0]], _NAMES), re.VERBOSE)
+_IN_ADDRESS = re.compile(
     rb"""
-    (?: (?:key|token|secret|password|passwd) \\*["']?\ {0,8}(?::=|=>|[:=])\ {0,8}(?:\\*["'`])?
-      | bearer\ +  |  basic\ (?P<basic>)
-    ) (?=(?P<value>(?=[\w+/~.=-]{16})[a-z0-9_+/~-]))
-    | ://[\w.%-]{0,64}:(?P<password>[\w.~%!*+=-]{6,256})@
+      ://(?: [\w.%-]{0,64}:(?P<password>[\w.~%!$&*+=-]{6,256})@ | (?P<user>[\w-]{20,256})@
+           | hooks\.slack\.com/\w+/\w+/\w+/(?P<slack>\w{20,}) | discord\.com/api/webhooks/\d+/(?P<discord>[\w-]{20,}) )
     """,
     re.VERBOSE,
 )
-_TOKEN = re.compile(TOKEN)
-_SECRET_KEY_NAME = re.compile(
+_CURL_USER = re.compile(rb" -(?:u|-user) \\*[\"']?[\w.@-]{1,64}:(?P<password>[\w.~%!*+=-]{8,256})")
+_TELEGRAM = re.compile(rb":(?<=\d{8}:)(?P<bot>AA[\w-]{33})")
+
+_TOKEN = re.compile(_TOKEN_TEXT)
+_VALUE = re.compile(
+    rb"%b(?:\\++/(?:%b)?)*+" % (_TOKEN_TEXT, _TOKEN_TEXT)
+)  # PHP escapes a slash, also in JSON inside JSON
+_BETWEEN_ESCAPES = re.compile(rb"\\+/|([^\\]+)")
+_PASSWORD = re.compile(rb"(?![$%{<])[!#-&(-Z^_a-~]{8,256}+(?!\w|\\+/)")
+_BARE_PASSWORD = re.compile(rb"(?![$%{<])[!#-%*+\--:=?-Z^_a-z~]{8,256}+(?![(\[\w]|\\+/)")
+_COOKIES = re.compile(rb"[ !#-&(-9;-Z^-~]{0,4096}")
+_SECRET_KEY = re.compile(
     rb"(?:(?i:api|access|secret|private|account|subscription|auth|signing|encryption|master|license|app)[ _-]?"
-    rb"|[A-Z0-9](?<!CACHE)(?<!PUBLIC)_|[?&])\Z"
+    rb"|[A-Z0-9]_|[?&])\Z"
 )
-_CURSOR_NAME = re.compile(rb"(?i:page|next|continuation|sync|cursor)[_-]?\Z")
+_NO_SECRET = re.compile(
+    rb"(?:(?:cache|public|pub|idempotency|primary|foreign|partition|sort|object|row|hash|host|group|mon|hot)[ _-]?key"
+    rb"|(?:page|next|continuation|sync|cursor)[_-]?token|[a-z](?:pass|sig))\Z"
+)
+_NO_SECRET_SUFFIX = re.compile(
+    rb"[_-](?:ids?|name|path|file|dir|url|uri|type|arn|hash|sha\d*|digest|fingerprint|env|ref|version|request)\Z"
+)
+_SURE_NAMES = (b"token", b"secret", b"password", b"passwd", b"passphrase")
+_CHANGE = re.compile(rb"[a-z](?=[A-Z])|[A-Za-z](?=[0-9])|[0-9](?=[A-Za-z])")
 _GLUED = re.compile(rb"[\w-]\Z")
 _ESCAPE = re.compile(rb"(?:\\[nrtbf]|\\u[0-9a-fA-F]{4}|%[0-9A-F]{2}|\[[0-9;]*m|:-|[ \"]-[a-zA-Z]|[ \"]_+)\Z")
 _CODE = re.compile(rb"[A-Za-z_/~]+[0-9]{0,3}(?:[./][A-Za-z_-]+[0-9]{0,3})+|-?[0-9.]+[eE][+-]?[0-9]+")
@@ -63,17 +106,47 @@ class Secret(NamedTuple):
 def secrets_in(data: bytes) -> Iterator[Secret]:
     """In no order, and they may overlap."""
     for offset in range(0, len(data), _WINDOW):
-        end = offset + _WINDOW + _OVERLAP
-        for found in _BY_SHAPE.finditer(data, offset, end):
+        window = data[offset : offset + _WINDOW + _OVERLAP]
+        yield from _shaped(data, window, offset)
+        yield from _placed(data, offset)
+        yield from _all_named(data, window, offset)
+
+
+def _shaped(data: bytes, window: bytes, offset: int) -> Iterator[Secret]:
+    spans = [word.span() for word in _LONG_WORD.finditer(window.translate(_WORD_BYTES))]
+    if not _BY_SHAPE.search(b" ".join({window[start:end] for start, end in spans})):
+        return
+    for found in _BY_SHAPE.finditer(data, offset, offset + len(window)):
+        if found.start() >= offset + _WINDOW:
+            return
+        if found.lastgroup == "encoded_pem":
+            if b"PRIVATE KEY" in base64.b64decode(found[0][:72]):
+                yield Secret(*found.span(), found[0], False)
+        elif not found.lastgroup and _stands_alone(data, found.start()):
+            yield Secret(*found.span(), found[0], False)
+
+
+def _placed(data: bytes, offset: int) -> Iterator[Secret]:
+    """What the text around it marks: a private key's armour, an address, a command."""
+    for pattern in (_PRIVATE_KEY, _IN_ADDRESS, _CURL_USER, _TELEGRAM):
+        for found in pattern.finditer(data, offset, offset + _WINDOW + _OVERLAP):
             if found.start() >= offset + _WINDOW:
                 break
-            if found.lastgroup == "private":
+            if not (part := found.lastgroup):
                 yield from _key_lines(data, found.end())
-            elif not found.lastgroup and _stands_alone(data, found.start()):
-                yield Secret(*found.span(), found[0], False)
-        done = 0
-        for found in _BY_NAME.finditer(data[offset:end].lower()):
-            if done <= found.start() < _WINDOW and (secret := _named(data, found, offset)):
+            elif found[part][0] not in b"$%*" and (part != "user" or _is_random(found[part])):
+                yield Secret(*found.span(part), found[part], True)
+
+
+def _all_named(data: bytes, window: bytes, offset: int) -> Iterator[Secret]:
+    lower, starts, done = window.lower(), [], 0
+    for name in _NAME_STARTS:
+        start = -1
+        while 0 <= (start := lower.find(name, start + 1)) < _WINDOW:
+            starts.append(start)
+    for start in sorted(starts):
+        if start >= done and (found := _BY_NAME.match(lower, start)):
+            for secret in _named(data, found, offset):
                 done = secret.end - offset
                 yield secret
 
@@ -84,23 +157,53 @@ def _stands_alone(data: bytes, start: int) -> bool:
     return not _GLUED.search(before) or bool(_ESCAPE.search(before))
 
 
-def _named(data: bytes, found: re.Match[bytes], offset: int) -> Secret | None:
-    if found["password"]:
-        start, end = (offset + place for place in found.span("password"))
-        return Secret(start, end, data[start:end], True)
-    before = data[max(0, offset + found.start() - 24) : offset + found.start()]
-    if (
-        (found[0].startswith(b"key") and not _SECRET_KEY_NAME.search(before))
-        or (found[0].startswith(b"token") and _CURSOR_NAME.search(before))
-        or (found["basic"] is not None and b"authorization" not in before.lower())
-    ):
-        return None
-    value = _TOKEN.match(data, offset + found.end())
-    if not value or len(value[0]) < MIN_LENGTH or data.startswith(b"(", value.end()) or _CODE.fullmatch(value[0]):
-        return None
-    text = value[0]
-    random = (re.search(rb"[0-9]", text) and re.search(rb"[A-Za-z]", text)) or len(re.findall(rb"[a-z][A-Z]", text)) > 5
-    return Secret(*value.span(), text, True) if random else None
+def _is_mixed(text: bytes) -> bool:
+    return bool(re.search(rb"[0-9]", text) and re.search(rb"[A-Za-z]", text))
+
+
+def _is_random(text: bytes) -> bool:
+    """It changes between digits and the two cases far more often than a name or a path does."""
+    text = text[:256]
+    changes = len(_CHANGE.findall(text))
+    return changes >= max(5, len(text) // (6 if _is_mixed(text) else 4))
+
+
+def _named(data: bytes, found: re.Match[bytes], offset: int) -> Iterator[Secret]:
+    """After a name that can only mean a secret, nearly any value is one. After others, it must look random."""
+    name, start, position = found["name"], offset + found.start(), offset + found.end()
+    before, assigned = data[max(0, start - 24) : start], found["assigned"] and not found["next_line"]
+    if _NO_SECRET.search(before.lower() + name) or _NO_SECRET_SUFFIX.search(found["suffix"]):
+        return
+    if name == b"cookie":
+        cookies = _COOKIES.match(data, position)
+        for word in _TOKEN.finditer(data, position, cookies.end()) if assigned and cookies else ():
+            if len(word[0]) >= MIN_LENGTH and _is_random(word[0]):
+                yield Secret(*word.span(), word[0], True)
+        return
+    telling = name in _SURE_NAMES or (name == b"key" and bool(_SECRET_KEY.search(before)))
+    is_scheme = name == b"bearer" or (name == b"basic" and b"authorization" in before.lower())
+    sure = is_scheme or bool(telling and assigned and not found["suffix"])
+    if sure and (name.startswith(b"pass") or (found["quoted"] and b"secret" in before[-7:].lower() + name)):
+        whole_line = found["quoted"] or (data[start:position].isupper() and data[position - 1] == ord("="))
+        value = (_PASSWORD if whole_line else _BARE_PASSWORD).match(data, position)
+        if value and _is_mixed(value[0]) and not _CODE.fullmatch(value[0]):
+            yield Secret(*value.span(), value[0], True)
+            return
+    value = _VALUE.match(data, position)
+    text = value[0].replace(b"\\", b"") if value else b""
+    if not value or len(text) < MIN_LENGTH or data.startswith(b"(", value.end()) or _CODE.fullmatch(text):
+        return
+    if sure:
+        is_secret = _is_mixed(text) or len(_CHANGE.findall(text[:256])) > 5
+    else:
+        is_field = (
+            name == b"key" and found[0][3:4] in b"\\\"'" and before.endswith((b'"', b"'"))
+        )  # as in a list of keys and values
+        is_named = telling or (name != b"basic" and not is_field and (found["assigned"] or b" is" in found[0]))
+        is_secret = bool(is_named) and text[0] not in b"/~" and _is_random(text)
+    for part in _BETWEEN_ESCAPES.finditer(data, *value.span()) if is_secret else ():
+        if part[1]:
+            yield Secret(*part.span(), text, True)
 
 
 def _key_lines(data: bytes, position: int) -> Iterator[Secret]:

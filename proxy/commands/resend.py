@@ -66,7 +66,7 @@ def command(
     with reading(call):
         destination = choose(call.wire, settings, upstream, key_env)
         resend = Resend(call.wire, body, destination)
-    prices = Prices(file.read().get("prices"))
+    prices = Prices(file.get("prices"))
     recorded = answer_of(session, call.seq, prices)
     if call.wire.get("redacted"):
         _say("secrets in this request were masked, so their placeholders are sent.")

@@ -13,6 +13,8 @@ from folding.errors import DamagedError, LlmfoldError
 from folding.jsonvalue import dumps
 from folding.locate import find_session, session_folders
 from folding.reader import Session
+from proxy.playback.hiding import SWEPT
+from replay.masking import Masker
 from replay.verify import verify
 
 ATTRIBUTES = ".gitattributes"
@@ -75,7 +77,7 @@ class Cassette:
             raise LlmfoldError(f"Another llmfold is recording the cassette {self.shown}.") from None
         except OSError as error:
             raise LlmfoldError(f"Cannot record the cassette {self.shown}: {error.strerror}.") from None
-        for stale in ("new", "old"):
+        for stale in ("new", "old", "swept"):
             shutil.rmtree(self._work / stale, ignore_errors=True)
 
     def _read(self) -> Session:
@@ -86,6 +88,8 @@ class Cassette:
         faults = [*verdict.problems, *verdict.bad_calls.values()]
         if not session.calls:
             faults.append("it has no calls")
+        if type(swept := session.info.get(SWEPT, {})) is not dict or any(type(n) is not int for n in swept.values()):
+            faults.append(f"{layout.INFO} is damaged")
         if session.lost_calls:
             faults.append("calls were lost while it was recorded")
         # An ordinary session may still be growing, or have lost its last calls to a crash.
@@ -103,10 +107,17 @@ class Cassette:
         if not (self.destination / ATTRIBUTES).exists():
             layout.replace_file(self.destination / ATTRIBUTES, _ATTRIBUTES_TEXT)
 
+    def sweep(self, masker: Masker) -> None:
+        from proxy.playback.sweep import sweep
+
+        if sweep(self.destination, self._work / "swept", masker):
+            self.destination = self._work / "swept"
+            self.prepare()
+
     def keep(self) -> None:
         """Make what was recorded the cassette. Files that are not the store's stay."""
         (self.destination / layout.LOCK).unlink(missing_ok=True)
-        if self.existed:
+        if self.destination != self.folder:
             ours = {*_STORE, layout.LOCK}
             shutil.copytree(
                 self.folder,

@@ -13,7 +13,7 @@ from proxy.playback.matching import Keyed
 from proxy.playback.pieces import Pieces, parse
 from proxy.playback.rules import Normaliser, Paths, descend, members
 from replay.analysis.diff import shared_ends, shared_prefix
-from replay.masking import PLACEHOLDER
+from replay.masking import PLACEHOLDER, Masker
 
 _ABSENT = object()
 _BEFORE, _SHOWN = 24, 72
@@ -32,11 +32,12 @@ _VOLATILE = (
 class Side(NamedTuple):
     pieces: Pieces
     keyed: Keyed
+    masker: Masker  # for secrets that only other requests name
 
     def value(self, ref: Ref | None) -> Json:
         if ref is None:
             return _ABSENT
-        text = self.keyed.view.text(self.pieces, ref)
+        text = self.masker.json(self.keyed.view.text(self.pieces, ref))
         try:
             return parse(text)
         except ValueError:

@@ -1,15 +1,18 @@
 """Masks requests piece by piece, for matching and for the cassette alike.
 
-What is masked depends on the request alone, never on which requests came before it.
+What is masked depends on the request and the cassette alone, never on which requests came before.
 """
 
 from dataclasses import dataclass, field
+from itertools import chain
 
 from folding.frame import Ref
 from folding.jsonvalue import dumps
 from proxy.playback.pieces import Pieces
-from replay.masking import Masker
+from replay.masking import Masker, placeholder, recognised
 from replay.splices import Splice, spliced
+
+SWEPT = "masked"  # in session.json: the length of each secret that sweep.py masked, by its placeholder
 
 _RECENT_VIEWS = 8
 
@@ -29,6 +32,8 @@ class View:
 class Hider:
     def __init__(self) -> None:
         self.met = Masker()  # every secret so far, which replies may repeat
+        self.sought: dict[bytes, int] = {}  # the cassette's SWEPT, until they turn up
+        self._swept = Masker()
         self._plain = View({})
         self._gives_away: dict[Ref, dict[bytes, bytes]] = {}
         self._views: dict[frozenset[bytes], View] = {}
@@ -37,7 +42,7 @@ class Hider:
         """`seen_messages` says how many messages the request shares with one that was given before."""
         others = [ref for ref in (*pieces.fields.values(), pieces.whole) if ref]
         for ref in [*others, *pieces.messages[seen_messages:]]:
-            if ref not in self._plain.seen and (known := self._mask(self._plain, ref, pieces.text(ref))):
+            if ref not in self._plain.seen and (known := self._secrets_of(ref, pieces.text(ref))):
                 self._gives_away[ref] = known
         if not self._gives_away:
             return self._plain
@@ -47,12 +52,21 @@ class Hider:
             return self._plain
         view = self._views.pop(frozenset(known), None) or View(known)
         self._views = dict([*self._views.items(), (frozenset(known), view)][-_RECENT_VIEWS:])
+        finder = Masker(known)
         for ref in refs - view.seen:
             text = pieces.text(ref)
-            if ref in self._plain.masked or Masker(known).holds_known(text):
+            if ref in self._plain.masked or finder.known_in(text):
                 self._mask(view, ref, text)
             view.seen.add(ref)
         return view
+
+    def _secrets_of(self, ref: Ref, text: bytes) -> dict[bytes, bytes]:
+        named = self._mask(self._plain, ref, text)
+        # Most turn up under their name first, which spares the slow search.
+        for secret in chain(named, recognised(text, self.sought)) if self.sought else ():
+            if self.sought.pop(placeholder(secret), None):
+                self._swept.known[secret] = named.get(secret, secret)
+        return self._swept.known_in(text) | named if self._swept.known else named
 
     def _mask(self, view: View, ref: Ref, text: bytes) -> dict[bytes, bytes]:
         masker = Masker(view.known)

@@ -15,6 +15,9 @@ from folding.reader import Session, StoredCall
 from folding.scan import Piece
 from folding.split import Split, Splitter
 
+# A cassette's messages by the name of their bytes, so that one that is sent again is not read again.
+Aliases = dict[Ref, Ref]
+
 _BOUNDARY = re.compile(rb"--[^\r\n]{8,70}(?=\r\n)")
 
 
@@ -63,7 +66,8 @@ def member(key: str, spelling: bytes) -> bytes:
 
 
 def _name(text: bytes | memoryview) -> Ref:
-    return hashlib.sha1(text).hexdigest()
+    """Never equal to a ref of the store, whose hashes do not tell large integers apart."""
+    return hashlib.sha256(text).hexdigest()
 
 
 def _unsplit(target: str, path: str, body: bytes) -> Pieces:
@@ -90,14 +94,16 @@ def _unsplit(target: str, path: str, body: bytes) -> Pieces:
     return pieces
 
 
-def from_wire(splitter: Splitter, target: str, path: str, body: bytes) -> Pieces:
+def from_wire(splitter: Splitter, target: str, path: str, body: bytes, aliases: Aliases) -> Pieces:
     try:
         split = splitter.split(body, history_key(path))
     except ValueError:
         return _unsplit(target, path, body)
 
     def named(piece: Piece, end: int) -> Ref:
-        piece.ref = piece.ref or _name(memoryview(body)[end - piece.size : end])
+        if not piece.ref:
+            name = _name(memoryview(body)[end - piece.size : end])
+            piece.ref = aliases.get(name, name)
         return piece.ref
 
     messages = [piece.ref or named(piece, end) for piece, end in zip(split.messages, split.ends, strict=True)]
@@ -117,7 +123,7 @@ def from_wire(splitter: Splitter, target: str, path: str, body: bytes) -> Pieces
     return Pieces(target, text, fields, messages, split=split)
 
 
-def from_cassette(session: Session, call: StoredCall, messages: list[Ref]) -> Pieces:
+def from_cassette(session: Session, call: StoredCall, messages: list[Ref], aliases: Aliases) -> Pieces:
     wire = call.wire
     target = target_of(wire["method"], wire["path"], wire.get("query", []))
     if "body" in wire:
@@ -131,7 +137,10 @@ def from_cassette(session: Session, call: StoredCall, messages: list[Ref]) -> Pi
     def text(ref: Ref) -> bytes:
         if ref in stored:
             return member(stored[ref][0], session.objects.spelling(stored[ref][1]))
-        return inline.get(ref) or session.objects.spelling(ref)
+        if ref in inline:
+            return inline[ref]
+        aliases[_name(spelling := session.objects.spelling(ref))] = ref
+        return spelling
 
     pieces = Pieces(target, text, messages=messages)
     for key, value in parse(b"".join(part if isinstance(part, bytes) else b"null" for part in parts)).items():

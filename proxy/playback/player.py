@@ -91,9 +91,8 @@ class Playback:
         tape, body = self._tape, _decoded(call)
         if call.config.playback != tape.rules:
             tape.use(call.config.playback)
-        pieces = from_wire(
-            self._splitter, target_of(call.method, call.route.path, stored_query(call)), call.route.path, body
-        )
+        target = target_of(call.method, call.route.path, stored_query(call))
+        pieces = from_wire(self._splitter, target, call.route.path, body, tape.aliases)
         self._splitter.shrink_to(MAX_CACHED_BYTES)
         keyed = tape.keys.key(pieces)
         met = tape.keys.hider.met
@@ -119,6 +118,7 @@ class Playback:
                 record.body = body
                 record.wire.update(wire, redacted=True)
             self._tally.secrets.update(new.masker.masked)
+            self._tally.named.update(new.masker.known)
 
         session = self._cassette.session
         call.recorded, call.folder, call.rewrite = True, self._cassette.destination, hide if self._mask else None

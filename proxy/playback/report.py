@@ -23,6 +23,7 @@ class Tally:
     answered: int = 0  # of the recorded calls, without an error
     unreached: set[bytes] = field(default_factory=set)  # requests whose last try did not reach the upstream
     secrets: set[bytes] = field(default_factory=set)
+    named: dict[bytes, bytes] = field(default_factory=dict)  # of those, the ones that only a name gave away
 
     def add_miss(self, sentence: str) -> None:
         self.misses += 1
@@ -91,6 +92,9 @@ def conclude_recording(cassette: Cassette, tally: Tally, *, succeeded: bool, los
     if fault := _fault(cassette, tally, succeeded=succeeded, lost=lost):
         aside = cassette.set_aside()
         return [f"The recording failed ({fault}), so {outcome}." + f" Its calls are in {aside}." * bool(aside)], False
+    if tally.named:
+        cassette.sweep(masker := Masker(tally.named))
+        tally.secrets |= masker.masked
     cassette.keep()
     masked = f" Masked {counted(len(tally.secrets), 'secret')}." if tally.secrets else ""
     lines = [f"Recorded {counted(tally.recorded, 'call')} into {cassette.shown}.{masked}"]

@@ -3,13 +3,18 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate, islice
+from typing import TYPE_CHECKING
 
 from folding.reader import Session, StoredCall, reading
-from proxy.playback.difference import Difference, Side, first_difference
+from proxy.playback.hiding import SWEPT
 from proxy.playback.matching import Keyed, Keys
-from proxy.playback.pieces import Pieces, from_cassette
+from proxy.playback.pieces import Aliases, Pieces, from_cassette
 from proxy.playback.rules import Rules
 from proxy.routing import is_recorded
+from replay.masking import Masker
+
+if TYPE_CHECKING:
+    from proxy.playback.difference import Difference
 
 _TIES = 20
 _OTHER_TARGET = 1 << 40
@@ -27,7 +32,7 @@ class _Recorded:
 @dataclass(slots=True)
 class Miss:
     nearest: StoredCall | None
-    difference: Difference | None  # None: the request matches, but its replies are used up or were never recorded
+    difference: "Difference | None"  # None: the request matches, but its replies are used up or were never recorded
     recorded_times: int = 0
 
 
@@ -44,6 +49,7 @@ class Tape:
     def __init__(self, session: Session | None, rules: Rules) -> None:
         self.session = session
         self.played: set[int] = set()
+        self.aliases: Aliases = {}
         self.use(rules)
 
     def use(self, rules: Rules) -> None:
@@ -54,10 +60,12 @@ class Tape:
         for call, messages in self.session.histories() if self.session else ():
             if self.session and messages is not None and not call.wire.get("truncated"):
                 with reading(call):
-                    keyed = self.keys.key(from_cassette(self.session, call, messages))
+                    keyed = self.keys.key(from_cassette(self.session, call, messages, self.aliases))
                 suffix = keyed.messages[keyed.shared :]
                 self._recorded.append(_Recorded(call, keyed.target, keyed.fields, keyed.shared, suffix))
                 self._by_key.setdefault(keyed.key, []).append(call)
+        if self.session:
+            self.keys.hider.sought = {mark.encode(): size for mark, size in self.session.info.get(SWEPT, {}).items()}
 
     def take(self, keyed: Keyed, provider: str) -> StoredCall | None:
         """One request may have gone to several upstreams. Then each keeps its own replies."""
@@ -84,17 +92,19 @@ class Tape:
         return [call.seq for call in calls if call.seq not in self.played and _is_playable(call) and not is_probe(call)]
 
     def miss(self, pieces: Pieces, keyed: Keyed) -> Miss:
+        from proxy.playback.difference import Side, first_difference  # loads the analysis
+
         if same := self._by_key.get(keyed.key):
             played = [call for call in same if call.seq in self.played]
             return Miss((played or same)[-1], None, len(played))
         if not self.session or not self._recorded:
             return Miss(None, None)
         ranked = sorted(self._distances(keyed), key=lambda entry: (entry[0], entry[1].seq in self.played))
-        misses = []
+        misses, masker = [], Masker(self.keys.hider.met.known)
         for distance, call in islice(ranked, _TIES):
             if distance == ranked[0][0]:
-                recorded = from_cassette(self.session, call, self.session.messages(call))
-                sides = Side(recorded, self.keys.key(recorded)), Side(pieces, keyed)
+                recorded = from_cassette(self.session, call, self.session.messages(call), self.aliases)
+                sides = Side(recorded, self.keys.key(recorded), masker), Side(pieces, keyed, masker)
                 misses.append(Miss(call, first_difference(*sides, self.keys.normaliser)))
         return min(misses, key=lambda miss: miss.difference.size if miss.difference else 0)
 

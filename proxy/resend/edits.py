@@ -34,8 +34,8 @@ def _set(holder: Json, path: JsonPath, value: Json) -> None:
     """Makes missing objects on the way. The index after a list's last appends."""
     for depth, step in enumerate(path):
         where, is_last = path_text(path[:depth]) or "the request", depth == len(path) - 1
-        wanted, kind = (list, "list") if isinstance(step, int) else (dict, "object")
-        if type(holder) is not wanted:
+        kind, fits = ("list", type(holder) is list) if isinstance(step, int) else ("object", type(holder) is dict)
+        if not fits:
             raise LlmfoldError(f"Cannot set {path_text(path)}: {where} is no {kind}.")
         if isinstance(step, int):
             if not -len(holder) <= step < len(holder) + is_last:

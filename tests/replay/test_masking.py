@@ -27,6 +27,32 @@ NAMED = [
     "Authorization: Bearer {}",
     "client_secret: '{}'",
     "https://example.com/?key={}&a=1",
+    "AUTH_TOKEN={}",
+    "SECRET_KEY_BASE={}",
+    "tool --api-key {} --verbose",
+    "<apiKey>{}</apiKey>",
+    '{{"name": "API_KEY", "value": "{}"}}',
+    "- name: DB_TOKEN\n  value: {}",
+    "Authorization: Token {}",
+    "Cookie: theme=dark; session={}; a=b",
+    'os.environ["API_KEY"] = "{}"',
+    'os.getenv("API_KEY", "{}")',
+    'api_key: str = "{}"',
+    "aws_secret_access_key\t\t= {}",
+    "**API key:** `{}`",
+    "My key is {}.",
+    "openaiKey: '{}'",
+    '{{"auth": "{}"}}',
+    "token:\n  {}",
+]
+PLACED = [
+    ("postgres://app:{}@db/x", "hunter22"),
+    ("https://{}@example.com/a.git", noise(9, 32)),
+    ("curl -u me:{} example.com", "hunter22"),
+    ("DB_PASSWORD={}\nDB_USER=app", "Tr0ub4dor&3(x"),
+    ("SECRET_KEY = '{}'", "django-insecure-a8#k2!m@x9$q(z)w+e=r^t"),
+    ("?password={}&user=app", "hunter22"),
+    ("client-key-data: {}", base64.b64encode(PRIVATE_KEY.encode()).decode()),
 ]
 
 
@@ -37,7 +63,7 @@ def shown(text):
 @pytest.mark.parametrize("depth", [0, 1, 2])
 def test_secrets_go_and_their_surroundings_stay(depth):
     cases = [(frame, secret) for secret in SHAPED for frame in ("{}", "a\n{}\n", "é{}. ", "\x1b[32m{}\x1b[0m", "k={}")]
-    for frame, secret in [*cases, *((frame, PLAIN) for frame in NAMED), ("postgres://app:{}@db/x", "hunter22")]:
+    for frame, secret in [*cases, *((frame, PLAIN) for frame in NAMED), *PLACED]:
         text, expected = frame.format(secret), frame.format("#")
         for _ in range(depth):
             text, expected = json.dumps(text), json.dumps(expected)
@@ -73,6 +99,9 @@ def test_ordinary_text_is_left_alone():
         '{"prompt_cache_key":"0b9c2a1e-7f43-4c1d-9a55-3e2f1d0c8b7a","max_tokens":12345678901234567}',
         f'{{"next_page_token":"{PLAIN}","key":"{PLAIN}","token":1234567890123456e10}}',
         'if line == "-----BEGIN PRIVATE KEY-----": return parse_the_private_key_block(line)',
+        f"PWD=/tmp/{noise(1, 20)} public_key={PLAIN} api_key_id={PLAIN} secret_name: prod-database-credentials-v2",
+        f"Rotate the token\n{noise(1, 40, '0123456789abcdef')} Next; sort(key=by_modification_time_v2)",
+        "password = form.password1; password: ${DB_PASSWORD_1}; password=hashlib.sha256(text); password=args[10]",
         base64.b64encode(rng.randbytes(1 << 20)).decode(),
         base64.urlsafe_b64encode(rng.randbytes(1 << 20)).decode(),
     ]:
@@ -87,12 +116,14 @@ def test_placeholders_are_stable_and_distinct():
 def test_a_named_secret_is_masked_where_it_has_no_name(others):
     masker = Masker()
     masker.text(" ".join(f"token={noise(seed, 30)}1" for seed in range(100, 100 + others)) + f" token={PLAIN}")
-    assert shown(masker.value(f"It is\n{PLAIN}.")) == "It is\n#."
+    assert shown(masker.value(f"It is\n{PLAIN}, or /bot{PLAIN}/x")) == "It is\n#, or /bot#/x"
 
 
 def test_needless_escapes_and_window_edges_hide_nothing():
     spelled = json.dumps(f"token={PLAIN} {KEY}").replace("/", "\\/").replace("-", "\\u002d")
     assert shown(json.loads(Masker().json(spelled.encode()))) == "token=# #"
+    nested = json.dumps(json.dumps({"api_key": PLAIN}).replace("/", "\\/"))
+    assert json.loads(json.loads(shown(Masker().text(nested)))) == {"api_key": "#/#"}
     for before in range((256 << 10) - 60, (256 << 10) + 2, 7):
         assert shown(Masker().text(" " * before + f"token={PLAIN} {KEY}")).strip() == "token=# #"
 
@@ -146,3 +177,9 @@ def test_logprobs_do_not_spell_a_secret_out():
     stream = events({"choices": [{"delta": {"content": t["token"]}, "logprobs": {"content": [t]}}]} for t in tokens)
     for body in (whole, stream):
         assert b'"token"' not in Masker().reply(body)[0]
+
+
+def test_a_reply_that_names_a_secret_late_hides_it_early_too():
+    deltas = [{"reasoning": piece} for piece in in_pieces(PLAIN)] + [{"content": f"token={PLAIN}"}]
+    masked = Masker().reply(events({"choices": [{"delta": delta}]} for delta in deltas))[0]
+    assert not any(piece.encode() in masked for piece in in_pieces(PLAIN))

@@ -71,3 +71,32 @@ async def test_no_mask_keeps_everything_and_still_plays(record, cassette, upstre
     session = Session(cassette)
     assert session.request_bytes(session.call()) == body and "redacted" not in session.call().wire
     assert await record(body) == recorded
+
+
+@pytest.mark.parametrize("mode", ["once", "new"])
+async def test_a_secret_that_one_call_names_is_masked_in_all_the_others(deck, record, cassette, upstream, mode):
+    streams(upstream, answer := f"I used {PLAIN} there.")
+    early, late = chat_request(f"Fetch /bot{PLAIN}/me"), chat_request(f"So far: {PLAIN}").replace(b"/", b"\\/")
+    bodies = [early, chat_request(f"TOKEN={PLAIN}"), late, b"not JSON " + PLAIN.encode()]
+    if mode == "new":
+        await record(early)
+    async with deck(mode) as running:
+        for body in bodies:
+            await running.post(body)
+    assert running.lines[-1].endswith("Masked 1 secret.")
+    assert not any(half in everything_in(cassette) for half in PLAIN.split("/"))
+    assert (cassette / ".gitattributes").exists() and [path.name for path in cassette.parent.iterdir()] == ["checkout"]
+    assert all(call.wire["redacted"] for call in Session(cassette).calls)
+    for order in (bodies, bodies[::-1], [late]):
+        assert [said(reply) for reply in await record(*order)] == [answer] * len(order)
+    async with deck() as running:
+        assert (await running.post(early.replace(PLAIN.encode(), PLAIN[::-1].encode())))[0].status == 400
+
+
+async def test_a_token_that_the_model_names_and_the_client_passes_on_bare(deck, cassette, upstream):
+    streams(upstream, f"token: {PLAIN}")
+    for _ in range(2):
+        async with deck() as running:
+            token = said((await running.post(chat_request("A token?")))[1]).split()[1]
+            assert (await running.post(chat_request(token)))[0].status == 200
+    assert PLAIN not in everything_in(cassette)

@@ -74,6 +74,8 @@ async def test_spelling_does_not_count(deck, record):
     ("recorded", "sent", "path"),
     [
         ({"seed": 2**53}, {"seed": 2**53 + 1}, "seed"),
+        ({"messages": [{"b": 1, "a": 2**53 + 1}]}, {"messages": [{"a": 2**53, "b": 1}]}, "messages[0].a"),
+        ({"tools": None, "user": "u" * 2000}, {"tools": None, "user": None}, "user"),
         ({"stream": True}, {"stream": 1}, "stream"),
         ({"stop": None}, {}, "stop"),
         ({"tools": []}, {"tools": None}, "tools"),

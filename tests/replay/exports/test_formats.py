@@ -127,6 +127,12 @@ def test_secrets_are_masked_and_counted(builder, name):
     assert KEY in exported(builder, name, mask=False)[0]
 
 
+def test_a_secret_that_only_an_unsplit_request_names(builder):
+    builder.add(chat_request(PLAIN), chat_stream("a"))
+    builder.add(f"API_KEY={PLAIN}".encode(), b"{}", path="/v1/files")
+    assert PLAIN not in exported(builder, "har")[0]
+
+
 def test_a_top_level_secret_with_needless_escapes(builder):
     builder.add(chat_request("hi", api_key=PLAIN).replace(b"/", b"\\/"), chat_stream("a"))
     assert json.loads(exported(builder, "json")[0])[0]["api_key"].startswith("[masked:")
