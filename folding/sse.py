@@ -66,4 +66,4 @@ def _read_fields(block: bytes) -> Event | None:
     if data:
         return name, b"\n".join(data)
     # Others break off and write a plain JSON error into the stream.
-    return (name, block) if block.lstrip().startswith((b"{", b"[")) else None
+    return (name, block.strip()) if block.lstrip().startswith((b"{", b"[")) else None

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import islice, takewhile
 from operator import attrgetter
+from typing import NamedTuple
 
 from folding.apis import Head
 from folding.apis.view import object_of, text_of
@@ -67,6 +68,11 @@ class History:
         return Changes(new, gone, rewritten)
 
 
+class TurnSoFar(NamedTuple):
+    start: int  # the index of its first message
+    sizes: Sizes
+
+
 @dataclass(slots=True, eq=False)
 class Context:
     call: Call
@@ -87,6 +93,7 @@ class Context:
     spawned_by: int | None = None
     sizes: Sizes = field(default_factory=Sizes)
     media_bytes: int = 0
+    turn: TurnSoFar | None = None  # once it was asked for
     reply: tuple[Fact, ...] = ()
     rates: Rates | None = None
 

@@ -36,7 +36,7 @@ def _marks(piece: Piece) -> list[int]:
     """What a message is found by: a reply's text or tool call ids, else its content."""
     ids = [hash(fact.call_id) for fact in piece.facts if fact.call_id]
     if piece.role == "assistant":
-        return ids + [fact.digest for fact in piece.facts if fact.kind == "text"]
+        return ids + [fact.mark for fact in piece.facts if fact.kind == "text"]
     return [hash((piece.key, *ids)), piece.key, *ids] if piece.role != "system" else []
 
 
@@ -48,13 +48,8 @@ def _opening_mark(context: Context) -> int:
 
 
 def _carries_reply(new: list[Piece], candidate: Context) -> bool:
-    said = {fact.call_id or fact.digest for fact in candidate.reply}
-    return any(
-        (fact.call_id or fact.digest) in said
-        for piece in new
-        for fact in piece.facts
-        if fact.source in ("model", "tool")
-    )
+    said = {fact.mark for fact in candidate.reply}
+    return any(fact.mark in said for piece in new for fact in piece.facts)
 
 
 def _is_one_step(new: list[Piece]) -> bool:
@@ -85,7 +80,7 @@ class Parents:
             self._by_server_id[context.head.conversation] = context
 
     def add_reply(self, context: Context) -> None:
-        self._remember(context, [hash(f.call_id) if f.call_id else f.digest for f in context.reply])
+        self._remember(context, [fact.mark for fact in context.reply])
         if reply_id := text_of((context.stored.response or {}).get("id")):
             self._by_server_id[reply_id] = context
 

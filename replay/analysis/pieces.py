@@ -53,6 +53,11 @@ def respaced(arguments: str) -> str:
     return arguments
 
 
+def mark_of(text: str, call_id: str = "") -> int:
+    """Clients strip and pad the replies that they send back."""
+    return hash(call_id or text.strip())
+
+
 class Fact(NamedTuple):
     """One content part."""
 
@@ -64,6 +69,7 @@ class Fact(NamedTuple):
     call_id: str = ""
     preview: str = ""
     status: ToolStatus = "unknown"
+    mark: int = 0  # what a reply is known by when it comes back
 
 
 @dataclass(slots=True, eq=False)
@@ -178,4 +184,5 @@ class Pieces:
         source, category = classify(role, part, self.tool_name(part), leading)
         shown = "" if source == "model" or part.kind == "media" else _gist(text)
         status = tool_status(part) if part.kind == "tool-result" else "unknown"
-        return Fact(part.kind, source, category, size_of(text), hash(text), part.call_id, shown, status)
+        mark = mark_of(text, part.call_id) if source in ("model", "tool") else 0
+        return Fact(part.kind, source, category, size_of(text), hash(text), part.call_id, shown, status, mark)

@@ -8,7 +8,7 @@ from folding.apis.view import object_of, objects_in, text_of
 from folding.jsonvalue import JsonObject, loads
 from replay.analysis.context import Context, seconds
 from replay.analysis.model import Outcome, ToolRun
-from replay.analysis.pieces import Fact, preview, respaced, size_of
+from replay.analysis.pieces import Fact, mark_of, preview, respaced, size_of
 
 _ANCESTORS = 50  # how many calls later a result may still arrive
 _KINDS = ("stop", "tool-calls", "max-tokens", "error", "aborted")
@@ -24,12 +24,12 @@ def reply_facts(response: JsonObject) -> tuple[Fact, ...]:
     for block in objects_in(response.get("blocks")):
         if block.get("type") == "tool-call":
             text, name = respaced(text_of(block.get("arguments"))), text_of(block.get("name")) or "unknown tool"
-            facts.append(
-                Fact("tool-call", "tool", name, size_of(text), hash(text), text_of(block.get("id")), preview(text))
-            )
+            call_id = text_of(block.get("id"))
+            mark = mark_of(text, call_id)
+            facts.append(Fact("tool-call", "tool", name, size_of(text), hash(text), call_id, preview(text), mark=mark))
         elif text := text_of(block.get("text")):
             kind = "reasoning" if block.get("type") == "reasoning" else "text"
-            facts.append(Fact(kind, "model", kind, size_of(text), hash(text)))
+            facts.append(Fact(kind, "model", kind, size_of(text), hash(text), mark=mark_of(text)))
     return tuple(facts)
 
 
@@ -71,9 +71,9 @@ def run_of(fact: Fact, seq: int) -> ToolRun:
     return ToolRun(fact.call_id, fact.category, fact.preview, seq, fact.bytes, _digest=fact.digest)
 
 
-def pair_results(context: Context) -> list[Context]:
-    """Give each result that this call brings to the run that awaits it. Returns the calls whose runs changed."""
-    changes, history, touched = context.call.changes, context.history, []
+def pair_results(context: Context) -> None:
+    """Give each result that this call brings to the run that awaits it."""
+    changes, history = context.call.changes, context.history
     indices = changes.new_indices() + [index for _, index in changes.rewritten]
     old_ids = {fact.call_id for piece in context.removed() for fact in piece.facts if fact.kind == "tool-result"}
     unasked: list[Fact] = []
@@ -93,8 +93,6 @@ def pair_results(context: Context) -> list[Context]:
                 run.result_bytes, run._result_digest = fact.bytes, fact.digest
                 if owner and owner.stored.response:
                     run.ms = max(0, round(1000 * (context.started - seconds(owner.stored.response.get("at")))))
-                    touched.append(owner)
-    return touched
 
 
 def _awaiting(context: Context, result: Fact, asked: Fact | None) -> tuple[Context | None, ToolRun | None]:

@@ -11,10 +11,12 @@ from folding.reader import Session, StoredCall, reading
 from replay.analysis.context import Context, Contexts, seconds
 from replay.analysis.memory import collector_paused
 from replay.analysis.model import SOURCE_NAMES, Call, Changes, Source, SourceShare, Thread, Totals, added_up
+from replay.analysis.origins import Origins
 from replay.analysis.parents import Link, Parents
-from replay.analysis.pieces import Piece, Sizes, count_into, preview, respaced
+from replay.analysis.pieces import Piece, preview, respaced
 from replay.analysis.prices import Prices, cost_of, tokens_in
 from replay.analysis.replies import describe, outcome_of, pair_results, reply_facts, run_of
+from replay.analysis.sizes import measure, turn_of
 from replay.analysis.sources import SUMMARY, classify
 from replay.analysis.threads import Threads, prompt_of, purpose_of, spawner
 
@@ -50,7 +52,7 @@ class Analysis:
         self._awaited: list[StoredCall] = []
         self._queued: dict[str, Call] = {}
         self._steps: list[Context] = []
-        self._parents, self._threads = Parents(), Threads()
+        self._parents, self._threads, self._origins = Parents(), Threads(), Origins()
 
     def refresh(self) -> list[Call]:
         """Read what was recorded since, and return the calls that are new or changed."""
@@ -112,7 +114,8 @@ class Analysis:
             call.changes = Changes(new=((0, length),) if length else ())
             if sibling := self._parents.sibling(context):
                 self.siblings[call.seq] = sibling
-        _measure(context)
+        measure(context)
+        self._origins.add(context)
         call.prompt, call.purpose = prompt_of(context), purpose_of(context)
         if call.purpose and link:
             call.prompt = None
@@ -221,13 +224,7 @@ class Analysis:
     def sources(self, seq: int) -> list[SourceShare]:
         """A call's context by source and category, with what its turn added."""
         context = self.context(seq)
-        turn: Sizes = Sizes()
-        if context.on_server:
-            earlier = self._before_turn(context)
-            turn = context.sizes - earlier.sizes if earlier else context.sizes
-        else:
-            for piece in context.history.pieces()[self.turn_start(seq) :]:
-                count_into(turn, piece.facts)
+        turn = turn_of(context).sizes
         shares = []
         for source in SOURCE_NAMES:
             categories = {name: size for (of, name), size in context.sizes.most_common() if of == source and size > 0}
@@ -236,46 +233,18 @@ class Analysis:
                 shares.append(SourceShare(source, sum(categories.values()), added, categories))
         return shares
 
-    def _before_turn(self, context: Context) -> Context | None:
-        while context.parent and context.call.prompt is None:
-            context = context.parent
-        return context.parent
-
     def turn_start(self, seq: int) -> int:
         """The index of the message with which this call's turn begins; those before it are history."""
-        history = self.context(seq).history
-        start = next((i for i in reversed(range(history.length)) if _is_human(history.at(i))), 0)
-        while (
-            start
-            and history.at(start - 1).role == "user"
-            and all(f.source != "tool" for f in history.at(start - 1).facts)
-        ):
-            start -= 1
-        return start
+        return turn_of(self.context(seq)).start
 
     def first_seen(self, seq: int, index: int) -> int:
         """The call that first carried this message. A reply was produced by that call's parent."""
-        context = self.context(seq)
-        while context.parent and not context.on_server:
-            changes = context.call.changes
-            if any(start <= index < stop for start, stop in changes.new) or any(
-                index == j for _, j in changes.rewritten
-            ):
-                break
-            index -= sum(stop - start for start, stop in changes.new if stop <= index)
-            for start, stop in changes.disappeared:
-                index += stop - start if start <= index else 0
-            context = context.parent
-        return context.call.seq
+        return self._origins.first_seen(self.context(seq), index).call.seq
 
     def produced_by(self, seq: int, index: int) -> int | None:
         """The call whose reply this message repeats, if it was recorded."""
-        piece = self.context(seq).history.at(index)
-        marks = {fact.call_id or fact.digest for fact in piece.facts}
-        context = self.contexts[self.first_seen(seq, index)].parent if piece.role == "assistant" else None
-        while context and marks.isdisjoint(fact.call_id or fact.digest for fact in context.reply):
-            context = context.parent
-        return context.call.seq if context else None
+        found = self._origins.produced_by(self.context(seq), index)
+        return found.call.seq if found else None
 
     def entry(self, seq: int, index: int, context: Context | None = None) -> Entry:
         """One message of a request, read from the store."""
@@ -307,10 +276,6 @@ class Analysis:
         return self._contexts.resolved(self.session.call(seq).request["top"].get(name))
 
 
-def _is_human(piece: Piece) -> bool:
-    return piece.is_input and any(fact.source == "user" for fact in piece.facts)
-
-
 def _source_of(piece: Piece, message: Message, part: Part) -> tuple[Source, str]:
     if part.kind == "tools":
         return "tools", ""
@@ -318,28 +283,6 @@ def _source_of(piece: Piece, message: Message, part: Part) -> tuple[Source, str]
     same = [fact for fact in piece.facts if fact.digest == digest and fact.call_id == part.call_id]
     same = same or [fact for fact in piece.facts if fact.source == "user"]  # a string that held an injection too
     return (same[0].source, same[0].category) if same else classify(message.role, part, "", True)
-
-
-def _measure(context: Context) -> None:
-    """A call's sizes are its parent's, less what went and plus what came."""
-    parent = context.parent
-    gone = [fact for piece in context.removed() for fact in piece.facts]
-    come = [fact for piece in context.added() for fact in piece.facts]
-    if parent is None or context.call.changes.system:
-        gone += parent.system.facts if parent and parent.system else ()
-        come += context.system.facts if context.system else ()
-    if parent is None or context.call.changes.tools:
-        gone += parent.tools.facts if parent else ()
-        come += context.tools.facts
-    if parent and context.on_server and context.continues:
-        come += parent.reply
-    if parent:
-        dict.update(context.sizes, parent.sizes)
-    count_into(context.sizes, gone, -1)
-    count_into(context.sizes, come)
-    media = sum(f.bytes for f in come if f.kind == "media") - sum(f.bytes for f in gone if f.kind == "media")
-    context.media_bytes = media + (parent.media_bytes if parent else 0)
-    context.call.context_bytes = sum(context.sizes.values())
 
 
 def _said(context: Context) -> str:

@@ -203,3 +203,15 @@ def test_the_hit_rate_is_over_all_prompts_of_models_that_cache(chat):
     chat.call(TASK, prompt=1000, cached=900)
     chat.add({"model": "embedder", "input": "x"}, b'{"usage":{"prompt_tokens":5000}}', path="/v1/embeddings")
     assert chat.analysis().totals().tokens.hit_rate == listed(chat.folder, Prices(table=False)).tokens.hit_rate == 0.45
+
+
+def test_a_turns_share_is_the_same_in_any_order_of_asking(scene):
+    """Asked in order, each call builds on its parent; a clock, a new turn and a trim do not mislead it."""
+    history = [*TASK, *round_trip(1), *round_trip(2), said("Done."), user("More."), *round_trip(3), *round_trip(4)]
+    for stop in range(1, len(history) + 1, 2):
+        scene.call(history[:stop], system=f"It is 10:{stop:02}. Be careful.")
+    scene.call([*history[:7], *round_trip(3, "[trimmed]"), *history[9:], *round_trip(5)])
+    forward, backward, seqs = scene.analysis(), scene.analysis(), range(1, scene.count + 1)
+    found = [(forward.turn_start(seq) - scene.offset, forward.sources(seq)) for seq in seqs]
+    assert found[::-1] == [(backward.turn_start(seq) - scene.offset, backward.sources(seq)) for seq in seqs[::-1]]
+    assert [start for start, _ in found] == [0, 0, 0, 6, 6, 6, 6]

@@ -146,7 +146,7 @@ def test_a_rebuilt_list_takes_its_turn_from_the_last_prompt(chat):
     notes, asked = [user("I am not sharing any files yet."), said("Ok.")], ["Fix it.", "Now the docs.", "Thanks."]
     for number, prompt in enumerate(asked):
         earlier = [item for old in asked[:number] for item in (user(f"{old}  \n"), said("\nDone.\n"))]
-        body = request("chat", [user("2+2?"), said("4"), *earlier, *notes, user(prompt)])
+        body = request("chat", [*earlier, *notes, user(prompt)])
         body["messages"].append({"role": "system", "content": "Mind the rules."})
         chat.add(body, reply("chat", said("Done.")))
     assert [turn.prompt for turn in chat.analysis().threads[0].turns] == asked
