@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from folding.frame import Ref
 from folding.jsonvalue import Json, JsonObject, dumps
-from proxy.jsonpath import JsonPath, path_text
+from proxy.jsonpath import JsonPath, Wildcard, path_text
 from proxy.playback.matching import Keyed
 from proxy.playback.pieces import Pieces, parse
 from proxy.playback.rules import Normaliser, Paths, descend, members
@@ -25,8 +25,12 @@ _VOLATILE = (
     r"\d{4}-\d\d-\d\d",
     r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?",
     r"(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)\w*,? \w+ \d\d?,? \d{4}",
+    r"\b1\d{9}(?:\d{3}|\.\d+)?\b",
+    r"\d+(?:\.\d+)? ?(?:ms|s|seconds)\b",
     r"\b[0-9a-f]{12,}\b",
 )
+# Such a field changes in every item of its list, if it does in one.
+_VOLATILE_FIELD = re.compile(r"(?i:(?:^|[_-])(?:id|uuid|at|time|timestamp|date|created|nonce))$|[a-z](?:Id|At|Time)$")
 
 
 class Side(NamedTuple):
@@ -101,7 +105,7 @@ def _leaves(path: JsonPath, paths: Paths, old: Json, new: Json, normaliser: Norm
             pair = olds.get(old_key, (_ABSENT,))[0], news.get(new_key, (_ABSENT,))[0]
             yield from _leaves((*path, key), descend(paths, key), *pair, normaliser)
         return
-    where, ignore = path_text(path) or "the body", {"ignore": [path_text(path)]} if path else None
+    where, ignore = path_text(path) or "the body", _ignoring(path)
     if isinstance(old, str) and isinstance(new, str):
         if (masked := (normaliser.text(old), normaliser.text(new)))[0] != masked[1]:
             start, tail = shared_ends(*masked)
@@ -111,6 +115,12 @@ def _leaves(path: JsonPath, paths: Paths, old: Json, new: Json, normaliser: Norm
             yield Difference(where, start, *shown, {"mask": [pattern]} if pattern else ignore, size)
     elif type(old) is not type(new) or old != new:
         yield Difference(where, None, _brief(old), _brief(new), ignore, len(_brief(old) + _brief(new)))
+
+
+def _ignoring(path: JsonPath) -> JsonObject | None:
+    if path and _VOLATILE_FIELD.search(str(path[-1])):
+        path = tuple(Wildcard.ONE if isinstance(step, int) else step for step in path)
+    return {"ignore": [path_text(path)]} if path else None
 
 
 def _explains(pattern: str, old: str, new: str, start: int) -> bool:

@@ -102,6 +102,8 @@ async def test_any_difference_misses_and_the_named_rule_ignores_it(deck, record,
         ("2027-01-02", "2027-11-30"),
         ("2027-01-02T09:15:59.123", "2027-01-02T19:00:01.9"),
         ("9:15", "10:45"),
+        ("1799038772423", "1799038778463"),
+        ("0.05s", "12.1s"),
         ("Sat Jan 2 2027", "Mon Feb 15 2027"),
         ("0b9c2a1e-7f43-4c1d-9a55-3e2f1d0c8b7a", "ffe02a1e-0000-4c1d-9a55-3e2f1d0c8b70"),
     ],
@@ -116,6 +118,15 @@ async def test_a_miss_on_a_date_or_id_names_a_mask_that_keeps_the_rest_strict(de
     async with deck(rules=rule) as running:
         assert '"It is …. Be rude."' in (await missed(running, request(now, "rude")))["message"]
         assert (await running.post(request(now)))[1] == reply
+
+
+async def test_a_miss_on_an_item_s_time_names_a_rule_for_every_item(deck, record):
+    def request(now):
+        return chat_request(*({"content": text, "meta": {"create_time": now}} for text in "ab"))
+
+    await record(request(1.5))
+    async with deck() as running:
+        assert (await missed(running, request(2.5)))["rule"] == {"ignore": ["messages[*].meta.create_time"]}
 
 
 async def test_wildcards_and_indexes_ignore_only_their_own_places(deck, record):
