@@ -1,6 +1,7 @@
 """Runs the program as if llmfold were not there: the same terminal, process group, open files and signals."""
 
 import asyncio
+import errno
 import os
 import shutil
 import signal
@@ -10,6 +11,11 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from folding.errors import LlmfoldError
+
+_WHY_NOT_STARTED = {
+    errno.ENOENT: "the interpreter on its #! line is missing",
+    errno.ENOEXEC: "it has no #! line, and is not a program for this system",
+}
 
 
 def find_program(name: str) -> str:
@@ -32,7 +38,7 @@ def _spawn(path: str, words: list[str], environment: dict[str, str]) -> subproce
             return subprocess.Popen([path, *words[1:]], env=environment)
         return subprocess.Popen(words, executable=path, env=environment, close_fds=False)
     except OSError as error:
-        why = "the interpreter on its #! line is missing" if isinstance(error, FileNotFoundError) else error.strerror
+        why = _WHY_NOT_STARTED.get(error.errno or 0, error.strerror)
         raise LlmfoldError(f"Cannot run {words[0]!r}: {why}.") from None
 
 

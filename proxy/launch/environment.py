@@ -10,7 +10,7 @@ from folding.layout import replace_file
 from proxy.launch.formats import Key, put
 from proxy.launch.plan import Plan
 from proxy.launch.presets import Source
-from proxy.launch.sources import Settings
+from proxy.launch.sources import Settings, setting_name
 
 
 def redirect(plan: Plan, addresses: dict[Key, str], scratch: Path) -> tuple[list[str], dict[str, str]]:
@@ -21,13 +21,13 @@ def redirect(plan: Plan, addresses: dict[Key, str], scratch: Path) -> tuple[list
     overrides: dict[Key, str] = {}
     for endpoint in plan.endpoints:
         key, found, address = endpoint.key, endpoint.found, addresses[endpoint.key]
-        if key[0] != "env":
-            overrides[key] = address
-        else:
+        if key[0] == "env":
             environment[str(key[1])] = address
             source = found.layer.source if found and found.key == key else None
             if source and any(each.shell for each in ranks[: ranks.index(source)]):
                 overrides[key] = address  # that source would outrank the variable
+        elif not str(key[0]).startswith("-"):
+            overrides[key] = address
         if found and found.layer.source.flag and not found.layer.source.format:
             for flag in settings.flags(found.layer.source.flag):
                 arguments[flag.end - 1] = arguments[flag.end - 1].removesuffix(flag.value) + address
@@ -48,7 +48,7 @@ def _add_assignments(settings: Settings, channel: Source, overrides: dict[Key, s
     own = settings.flags(channel.flag)
     hidden = None if own else settings.first([channel.assigns])
     items = list(map(str, hidden.value)) if hidden else []
-    items += [f"{'.'.join(map(str, key)).removeprefix('env.')}={address}" for key, address in overrides.items()]
+    items += [f"{setting_name(key)}={address}" for key, address in overrides.items()]
     at = own[-1].end if own else 0
     arguments[at:at] = [word for item in items for word in (channel.flag.split("|")[0], item)]
 

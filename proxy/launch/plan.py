@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from folding.errors import LlmfoldError
 from proxy.checks import check_base_url
 from proxy.launch.formats import Key
+from proxy.launch.keys import Basis
 from proxy.launch.presets import Route
 from proxy.launch.sources import Found, Settings
 from proxy.settings import variable_for
@@ -26,9 +27,10 @@ class Endpoint:
     found: Found | None  # the user's own URL
     url: str | None = None  # None leaves the setting alone
     suffix: str | None = None  # our address's ending; None keeps the paths that `url` would have got
-    guessed: bool = False  # nobody named `url`: it is the vendor's
+    basis: Basis = "own"
     login: dict[str, str] | None = None
     only_key: str | None = None  # the one key that is known to belong to `url`
+    usual_key: str | None = None  # passes as the vendor's, whatever it looks like; see `doubt_about`
     refusal: str | None = None  # why calls are turned away
 
 
@@ -36,6 +38,7 @@ class Endpoint:
 class Plan:
     settings: Settings
     endpoints: list[Endpoint]
+    flagged: bool  # by --upstream
     notes: list[str] = field(default_factory=list)
 
 
@@ -44,18 +47,18 @@ def make_plan(settings: Settings, flag: str | None, configured: str | None) -> P
     preset = settings.preset
     selector = settings.first(preset.selectors)
     selected = str(selector.value).partition("/")[0] if selector else preset.main
-    plan = Plan(settings, _endpoints(settings, selected))
+    plan = Plan(settings, _endpoints(settings, selected), bool(flag))
     if preset.name == "default" or not (preset.urls or selected in preset.routes):
         selected = None
     taken = _taken_by_flag(plan, selected) if flag else []
     for endpoint in plan.endpoints:
         in_use = selected in (None, endpoint.provider)
         if any(endpoint is other for other in taken):
-            _send_to(endpoint, flag, plan)
+            _send_to(endpoint, flag, plan, selected)
         elif endpoint.found:
-            _follow(endpoint, endpoint.found, plan, in_use=in_use, flagged=bool(flag))
+            _follow(endpoint, endpoint.found, plan, in_use=in_use)
         else:
-            _fall_back(endpoint, plan, configured if in_use and not flag else None)
+            _fall_back(endpoint, plan, configured if in_use and not flag else None, selected)
     _check_usable([endpoint for endpoint in plan.endpoints if selected in (None, endpoint.provider)], plan, selected)
     plan.endpoints = [endpoint for endpoint in plan.endpoints if endpoint.url]
     return plan
@@ -65,13 +68,19 @@ def _endpoints(settings: Settings, selected: str | None) -> list[Endpoint]:
     preset, endpoints = settings.preset, []
     for name, route in preset.routes.items():
         own_keys = [route.setting] if route.setting else [f"env.{variable}" for variable in route.variables]
+        if route.only_if_set and not settings.first(own_keys):
+            continue
         for key in own_keys:
             keys = route.keys or [key, *own_keys]
             found, sure = settings.first(keys), settings.first(keys, sure=True)
             if found and found.layer.doubtful:  # it does not matter if both readings agree
                 otherwise = settings.text(sure) if sure else route.vendor or ""
-                found = sure if settings.text(found).rstrip("/") == otherwise.rstrip("/") else found
-            endpoints.append(Endpoint(name, tuple(key.split(".")), route, found))
+                found = sure if _same_server(settings.text(found), otherwise) else found
+            path = tuple(key.split("."))
+            endpoint = Endpoint(name, found.key if found and route.in_place else path, route, found)
+            if found and not route.keys and key == own_keys[0] and found.key != path:
+                endpoint.basis = "borrowed"  # the official SDK reads only this variable, and would call the vendor
+            endpoints.append(endpoint)
     for pattern in preset.urls:
         at = pattern.split(".").index("*")
         endpoints += [Endpoint(str(found.key[at]), found.key, None, found) for found in settings.find(pattern)]
@@ -79,6 +88,10 @@ def _endpoints(settings: Settings, selected: str | None) -> list[Endpoint]:
         key_path = tuple(selected if step == "*" else step for step in preset.urls[0].split("."))
         endpoints.append(Endpoint(selected, key_path, Route(vendor=preset.built_in.get(selected)), None))
     return endpoints
+
+
+def _same_server(url: str, other: str) -> bool:
+    return url.rstrip("/").removesuffix("/v1") == other.rstrip("/").removesuffix("/v1")
 
 
 def _taken_by_flag(plan: Plan, selected: str | None) -> list[Endpoint]:
@@ -101,16 +114,17 @@ def _taken_by_flag(plan: Plan, selected: str | None) -> list[Endpoint]:
     return taken
 
 
-def _send_to(endpoint: Endpoint, url: str | None, plan: Plan) -> None:
+def _send_to(endpoint: Endpoint, url: str | None, plan: Plan, selected: str | None) -> None:
     route = endpoint.route or plan.settings.preset.routes.get(endpoint.provider) or Route()
     endpoint.url, endpoint.suffix = url, route.suffix
+    endpoint.basis = "named" if endpoint.provider == (selected or "openai") or endpoint.found else "borrowed"
 
 
-def _follow(endpoint: Endpoint, found: Found, plan: Plan, *, in_use: bool, flagged: bool) -> None:
+def _follow(endpoint: Endpoint, found: Found, plan: Plan, *, in_use: bool) -> None:
     title = plan.settings.preset.title
     if found.layer.doubtful:
         doubt = f"llmfold cannot tell whether {title.replace('The ', 'the ')} will use {found.where}"
-        if in_use and not flagged:
+        if in_use and not plan.flagged:
             export = ", or export that variable" if found.layer.source.format == "dotenv" else ""
             raise LlmfoldError(f"Not started: {doubt}. {ASK}{export}.")
         plan.notes.append(f"Calls to {endpoint.provider} are not recorded: {doubt}.")
@@ -124,32 +138,38 @@ def _follow(endpoint: Endpoint, found: Found, plan: Plan, *, in_use: bool, flagg
         if in_use and endpoint.route:
             raise LlmfoldError(f"{found.where}: {error}.") from None
         plan.notes.append(f"Calls to {endpoint.provider} are not recorded: {found.where} {error}.")
-    if flagged and plan.settings.preset.name == "default":
+    if plan.flagged and plan.settings.preset.name == "default":
         plan.notes.append(f"Calls to {endpoint.provider} follow {found.where}, not --upstream.")
 
 
-def _fall_back(endpoint: Endpoint, plan: Plan, configured: str | None) -> None:
+def _fall_back(endpoint: Endpoint, plan: Plan, configured: str | None, selected: str | None) -> None:
     """The user has given this provider no URL."""
     settings, route = plan.settings, endpoint.route or Route()
     ignored = settings.first([f"env.{route.ignored['variable']}"]) if route.ignored else None
-    if route.ignored and ignored and configured is None and settings.text(ignored).rstrip("/") == route.vendor:
+    if ignored and configured is None and _same_server(settings.text(ignored), route.vendor or ""):
         ignored = None
-    if route.ignored and ignored:
-        _follow(endpoint, ignored, plan, in_use=False, flagged=False)
+    if rival := settings.first(route.unless):
+        plan.notes.append(f"Calls to {endpoint.provider} itself are not recorded, since {rival.where} is set.")
+    elif route.ignored and ignored:
+        _follow(endpoint, ignored, plan, in_use=False)
         key = settings.first([f"env.{name}" for name in route.ignored["keys"]])
         endpoint.login, endpoint.only_key = route.login, str(key.value) if key else ""
     elif configured and (
         settings.environment.get(variable_for("upstream"))
         or (settings.preset.name, endpoint.provider) == ("default", "openai")
     ):
-        _send_to(endpoint, configured, plan)
-    elif configured and configured.rstrip("/").removesuffix("/v1") != (route.vendor or "").removesuffix("/v1"):
+        _send_to(endpoint, configured, plan, selected)
+    elif configured and not _same_server(configured, route.vendor or ""):
         endpoint.url = route.vendor
         endpoint.refusal = (
             f"llmfold's config names an upstream, which may not be meant to get the key for {endpoint.provider}. {ASK}."
         )
     else:
-        endpoint.url, endpoint.guessed, endpoint.login = route.vendor, True, route.login
+        endpoint.url, endpoint.basis, endpoint.login = route.vendor, "guessed", route.login
+        endpoint.suffix = None if route.suffix else ""
+        if route.key_variable:
+            key = settings.first([f"env.{route.key_variable}"])
+            endpoint.usual_key = str(key.value).strip() if key else ""
 
 
 def _check_usable(in_use: list[Endpoint], plan: Plan, selected: str | None) -> None:

@@ -11,9 +11,10 @@ from functools import cache
 from pathlib import Path
 from typing import Literal
 
-_LAUNCHER = re.compile(r"npx|bunx?|pnpx|pnpm|npm|yarn|node|uvx?|pipx|py|python[\d.]*")
+_LAUNCHER = re.compile(r"npx|bunx?|pnpx|pnpm|npm|yarn|node|uvx?|pipx|py|python[\d.]*|timeout|time|nice|nohup")
+_AMOUNT = re.compile(r"[\d.]+[smhd]?")
 _LAUNCHER_VERBS = ("run", "exec", "dlx", "tool", "x")
-_LAUNCHER_OPTIONS = ("--from", "--with", "--python", "--package", "--spec")
+_LAUNCHER_OPTIONS = ("--from", "--with", "--python", "--package", "--spec", "--signal")
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Source:
     variable: str = ""  # holds a document, or the path that replaces `file`
     format: Literal["json", "yaml", "dotenv", "assignments", "variables"] | None = None
     assigns: str = ""  # the key of a NAME=VALUE list, which the flag of that name replaces
+    any_case: bool = False  # its variables count in lower case too
     unless: list[str] = field(default_factory=list)  # flags or keys that turn the source off
     doubt_if: list[str] = field(default_factory=list)  # with one of these, the program may not read it
     sure_if: list[str] | None = None  # likewise without one of these
@@ -44,7 +46,11 @@ class Route:
     variables: list[str] = field(default_factory=list)
     setting: str = ""  # the key to set, where no variable works
     keys: list[str] = field(default_factory=list)  # where its URL comes from, best first, if not just from those
+    in_place: bool = False  # our address replaces that key, and not the variable, which its tools would inherit
+    only_if_set: bool = False  # the variable's mere presence changes what programs do
+    unless: list[str] = field(default_factory=list)  # with one of these keys set, it is left alone if it has no URL
     vendor: str | None = None  # where it goes by itself
+    key_variable: str = ""  # set where the vendor is only likely, so that a call needs this key or one of the vendor's
     suffix: str = "/v1"  # what its base URLs end in
     login: dict[str, str] | None = None  # calls with this `header` go to this `url`, not to the vendor
     ignored: dict[str, str | list[str]] | None = None  # a `variable` that it does not read, and that URL's `keys`
@@ -67,6 +73,7 @@ class Preset:
     whole: str = ""  # a key that a later source replaces, and does not merge
     copies: list[str] = field(default_factory=list)  # keys that repeat one of `urls`
     environment: dict[str, str] = field(default_factory=dict)  # unless the user has set them
+    hints: dict[str, str] = field(default_factory=dict)  # instead of `hint`, by program
 
 
 @cache
@@ -84,18 +91,43 @@ def program_name(word: str) -> str:
     return re.sub(r"(?<=.)(@.*|==.*|\.(exe|cmd|bat|py|[cm]?[jt]s|sh))$", "", name.lower())
 
 
-def identify(words: list[str]) -> tuple[Preset, int]:
-    """The preset, and the position of the word that names the program, behind `npx` and the like."""
+@dataclass(frozen=True)
+class Command:
+    preset: Preset
+    name: str  # the program's, behind `npx` and the like
+    start: list[str]  # the words before the preset's own arguments
+    arguments: list[str]
+
+    @property
+    def hint(self) -> str:
+        """Why no call may have arrived."""
+        hint = self.preset.hints.get(self.name, self.preset.hint)
+        said = {program_name(part) for word in self.arguments for part in word.split()[:20]}
+        for inner in () if self.preset.programs else presets().values():
+            if said & set(inner.programs):
+                hint += f"\nIf it starts {inner.title}, record that directly: `llmfold run -- {inner.programs[0]}`."
+        return hint
+
+
+def identify(words: list[str]) -> Command:
+    position = _program_position(words)
+    word, name = words[position], program_name(words[position])
+    is_script = word.endswith((".py", "js", ".ts", ".sh")) and "node_modules" not in word
+    is_task = "run" in words[:position] and not any(program_name(each) in ("uv", "pipx") for each in words[:position])
+    for preset in presets().values():
+        if name in preset.programs and not is_script and not is_task:  # those are the user's own, whatever their name
+            return Command(preset, preset.name, words[: position + 1], words[position + 1 :])
+    return Command(presets()["default"], name, words[:1], words[1:])
+
+
+def _program_position(words: list[str]) -> int:
     position = 0
     for index, word in enumerate(words):
-        if index and (word[:1] == "-" or word in _LAUNCHER_VERBS or words[index - 1] in _LAUNCHER_OPTIONS):
-            if word in ("-c", "-e"):  # code follows
-                break
-            continue
-        position = index
-        if not _LAUNCHER.fullmatch(program_name(word)):
+        if index and word in ("-c", "-e"):  # code follows
             break
-    word = words[position]
-    is_own_script = position and word.endswith((".py", "js", ".ts")) and "node_modules" not in word
-    known = (preset for preset in presets().values() if program_name(word) in preset.programs and not is_own_script)
-    return next(known, presets()["default"]), position
+        is_option = word[:1] == "-" or words[index - 1] in _LAUNCHER_OPTIONS or _AMOUNT.fullmatch(word)
+        if not (index and (is_option or word in _LAUNCHER_VERBS)):
+            position = index
+            if not _LAUNCHER.fullmatch(program_name(word)):
+                break
+    return position

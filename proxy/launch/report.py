@@ -5,7 +5,7 @@ from collections import Counter
 from proxy.call import Call
 from proxy.commands.common import command_line
 from proxy.console import failure_code, outcome, prompt_tokens
-from proxy.launch.presets import Preset
+from proxy.launch.presets import Command
 from replay.terminal import counted
 
 MAX_NOTICES = 20
@@ -42,9 +42,9 @@ class Report:
             self._without_usage += 1
         self._tokens.update((call.reply.usage if call.reply else None) or {})
 
-    def lines(self, preset: Preset, code: int, directory: str | None, of_cassette: list[str] | None) -> list[str]:
+    def lines(self, command: Command, code: int, directory: str | None, of_cassette: list[str] | None) -> list[str]:
         """A cassette tells in its own lines what became of the calls."""
-        lines = [*self._notices, *([] if self._arrived else _nothing_arrived(preset, code)), *(of_cassette or [])]
+        lines = [*self._notices, *([] if self._arrived else _nothing_arrived(command, code)), *(of_cassette or [])]
         if not self._calls:
             return lines
         if of_cassette is None:
@@ -75,7 +75,7 @@ class Report:
         return f"{prompt:,} in ({cache}), {tokens['outputTokens']:,} out{missing}"
 
 
-def _nothing_arrived(preset: Preset, code: int) -> list[str]:
+def _nothing_arrived(command: Command, code: int) -> list[str]:
     cause = f"exited with code {code}, perhaps before its first call" if code else "made none, or sent them elsewhere"
-    lines = [f"{preset.title} {cause}.", *preset.hint.splitlines()]
+    lines = [f"{command.preset.title} {cause}.", *command.hint.splitlines()]
     return ["No call arrived, so nothing was recorded.", *(f"  {line}" for line in lines)]

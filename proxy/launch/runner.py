@@ -17,7 +17,7 @@ from proxy.config import Config, ConfigSource
 from proxy.launch.child import run_program, wait_for_reader
 from proxy.launch.environment import redirect
 from proxy.launch.plan import make_plan
-from proxy.launch.presets import Preset, identify, program_name
+from proxy.launch.presets import identify
 from proxy.launch.report import Report
 from proxy.launch.routes import OUTER_RUN, Routes
 from proxy.launch.sources import Settings
@@ -49,12 +49,13 @@ class Options:
 
 
 def tell(text: str) -> None:
-    with suppress(OSError):  # a closed terminal must not cost the exit code
-        print(plain(text if text.startswith(" ") else f"llmfold: {text}"), file=sys.stderr, flush=True)
+    if sys.stderr:  # without it, `print` would write into the program's output
+        with suppress(OSError):  # a closed terminal must not cost the exit code
+            print(plain(text if text.startswith(" ") else f"llmfold: {text}"), file=sys.stderr, flush=True)
 
 
-def _new_session(preset: Preset, program: str) -> str:
-    stem = re.sub(r"[^a-z0-9_]+", "-", program_name(program)).strip("-")[:40] if not preset.programs else preset.name
+def _new_session(program: str) -> str:
+    stem = re.sub(r"[^a-z0-9_]+", "-", program).strip("-")[:40]
     return f"{stem or 'run'}-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
 
 
@@ -71,12 +72,11 @@ class Run:
         self._file = ConfigFile.find(options.config)
         flags = {"upstream": options.upstream, "host": HOST, "port": options.port, "outputDir": options.directory}
         self._config = config = ConfigSource(self._file, flags, self._report.say).current()
-        self._preset, position = identify(words)
-        self._program = words[: position + 1 if self._preset.programs else 1]
-        settings = Settings(self._preset, words[len(self._program) :], os.environ)
+        self._command = command = identify(words)
+        settings = Settings(command.preset, command.arguments, os.environ)
         self._plan = make_plan(settings, config.upstream if options.upstream else None, config.upstream)
         self._routes = Routes(self._plan, config.upstreams)
-        self._session = options.session or _new_session(self._preset, words[position])
+        self._session = options.session or _new_session(command.name)
         self._flags = flags | {"upstreams": self._routes.upstreams} | (_one_session(config) if options.session else {})
         self._playback: Playback | None = None
         if options.cassette is None:
@@ -98,7 +98,7 @@ class Run:
             finally:
                 of_cassette, ok = self._playback.finish(code == 0) if self._playback else (None, True)
             directory = str(self._config.output_dir) if options.config else options.directory
-            for line in self._report.lines(self._preset, code, directory, of_cassette):
+            for line in self._report.lines(self._command, code, directory, of_cassette):
                 tell(line)
             if options.ui and code < 128:
                 wait_for_reader(lambda: tell("The inspector is still open. Press Enter to close it."))
@@ -123,4 +123,4 @@ class Run:
         for note in dict.fromkeys(self._plan.notes):
             tell(note)
         # The limit on open files is raised late, so that the program keeps its own.
-        return await run_program(self._path, self._program + arguments, environment, allow_many_connections)
+        return await run_program(self._path, self._command.start + arguments, environment, allow_many_connections)

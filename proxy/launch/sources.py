@@ -16,6 +16,10 @@ _PLACEHOLDER = re.compile(r"\$\{([^}:]+)(?::-([^}]*))?\}")
 _REFERENCE = re.compile(r"\{env:(\w+)\}|\$\{(\w+)\}|\$(\w+)")
 
 
+def setting_name(key: Key) -> str:
+    return ".".join(map(str, key)).removeprefix("env.")
+
+
 @dataclass
 class Layer:
     document: JsonObject
@@ -32,7 +36,7 @@ class Found:
 
     @property
     def where(self) -> str:
-        name = ".".join(map(str, self.key)).removeprefix("env.")
+        name = setting_name(self.key)
         return name if self.layer.origin in ("", name) else f"{name} in {self.layer.origin}"
 
 
@@ -142,6 +146,9 @@ class Settings:
         if assigned := layer.document.get(layer.source.assigns):
             layer.document[layer.source.assigns] = assigned = assigned if isinstance(assigned, list) else [assigned]
             layer.document |= formats.variables(assigned)
+        if layer.source.any_case:
+            variables = layer.document.get("env", {})
+            layer.document["env"] = {name.upper(): value for name, value in variables.items()} | variables
         if self.preset.whole in layer.document:
             for lower in self.layers:
                 lower.document.pop(self.preset.whole, None)

@@ -5,9 +5,10 @@ import json
 
 import pytest
 
+from proxy.launch.presets import presets
 from tests.agents.sandbox import AGENTS, KEY, Sandbox
-from tests.agents.upstream import ANSWER, DELEGATE, NOTES, READ, THANKS
-from tests.builders import LLMFOLD, llmfold
+from tests.agents.upstream import ANSWER, CHILD, DELEGATE, NOTES, PROMPTS, READ, THANKS
+from tests.builders import llmfold
 from tests.needs import opt_in
 
 pytestmark = opt_in("agents")
@@ -29,6 +30,10 @@ def verified(box):
     return sessions
 
 
+def posts(sessions):
+    return sum(call.wire["method"] == "POST" for session in sessions for call in session.calls)
+
+
 @pytest.mark.parametrize("name", ["codex", "claude", "opencode", "qwen"])
 def test_a_tool_round_trip_a_resume_and_a_sub_agent(box, name):
     def turn(prompt, **options):
@@ -41,14 +46,16 @@ def test_a_tool_round_trip_a_resume_and_a_sub_agent(box, name):
 
     assert ANSWER in turn(READ).stdout
     [first] = verified(box)
-    assert len(first.calls) == len(box.seen())
-    assert NOTES.strip().encode() in first.request_bytes(first.calls[-1])
+    assert posts([first]) == sum(seen["method"] == "POST" for seen in box.seen())
+    assert any(NOTES.strip().encode() in first.request_bytes(call) for call in first.calls)
 
     turn(DELEGATE, resume=True)
     sessions = {session.id: session for session in verified(box)}
     resumed = sessions.pop(first.id)
     assert DELEGATE.encode() in resumed.request_bytes(resumed.calls[-1])
     assert [child.info["parentSession"] for child in sessions.values()] == [first.id] * (name == "opencode")
+    replies = [call.response["blocks"] for each in (resumed, *sessions.values()) for call in each.calls]
+    assert [{"type": "text", "text": PROMPTS[CHILD][1]}] in replies
     if link := {"codex": "x-codex-parent-thread-id", "claude": "x-claude-code-agent-id"}.get(name):
         assert any(call.wire["headers"].get(link) for call in resumed.calls)
 
@@ -141,6 +148,7 @@ SETUPS = {
         [],
         {},
     ),
+    "qwen-auth": ("qwen", {"~/.qwen/settings.json": {"security": {"auth": {"baseUrl": "ORIGIN/user/v1"}}}}, [], {}),
     "qwen-flag": ("qwen", {}, ["--openai-base-url", "ORIGIN/flag/v1"], SHELL),
     "aider-dotenv": ("aider", {".env": dotenv("/dotenv/v1")}, GPT, SHELL),
     "aider-yaml": (
@@ -180,7 +188,8 @@ def test_calls_and_keys_go_where_they_go_without_llmfold(box, setup):
         return (value if isinstance(value, str) else json.dumps(value)).replace("ORIGIN", box.origin)
 
     def arrivals():
-        return [(seen["path"], *map(seen["headers"].get, ("authorization", "x-api-key"))) for seen in box.seen()]
+        keys = ("authorization", "x-api-key")
+        return [(seen["method"], seen["path"], *map(seen["headers"].get, keys)) for seen in box.seen()]
 
     assert box.run(["git", "init", "-q", ".."]).returncode == 0
     paths = {
@@ -194,7 +203,7 @@ def test_calls_and_keys_go_where_they_go_without_llmfold(box, setup):
     assert expected, alone.stdout + alone.stderr
     result, arrived = box.record(command, **variables), arrivals()
     assert set(arrived) == set(expected), result.stderr
-    assert sum(len(session.calls) for session in verified(box)) == len(arrived)
+    assert posts(verified(box)) == sum(method == "POST" for method, *_ in arrived) > 0
     assert not any("/u/" in path.read_text() for path in paths)
 
 
@@ -208,14 +217,19 @@ def test_the_flag_replaces_a_built_in_provider_of_opencode(box, provider):
     assert verified(box)
 
 
-def test_a_chatgpt_login_is_bound_for_chatgpt(box):
-    """The sandbox has no way out, so the calls fail, and the recording shows where they were going."""
+def test_qwen_on_the_messages_api(box):
+    command = [*AGENTS["qwen"].words[:3], "--auth-type", "anthropic", "-m", "claude-sonnet-4-5", READ]
+    result = box.record(command, ANTHROPIC_BASE_URL=box.origin)
+    assert ANSWER in result.stdout, result.stderr
+    assert posts(verified(box)) >= 3
+
+
+def test_a_chatgpt_login_has_the_header_that_it_is_routed_by(box):
     claims = {"https://api.openai.com/auth": {"chatgpt_account_id": "made-up", "chatgpt_plan_type": "plus"}}
     token = "e30.{}.made-up".format(base64.urlsafe_b64encode(json.dumps(claims).encode()).decode().rstrip("="))
     tokens = {"id_token": token, "access_token": token, "refresh_token": "made-up", "account_id": "made-up"}
     box.write(box.home / ".codex" / "auth.json", {"tokens": tokens, "last_refresh": "2999-01-01T00:00:00Z"})
-    command = ["timeout", "15", *LLMFOLD, "run", "--", *AGENTS["codex"].command(THANKS)]
-    result = box.run(command, OPENAI_API_KEY=None, CODEX_API_KEY=None, OPENAI_BASE_URL=box.url)
-    upstreams = {call.wire["upstream"] for session in verified(box) for call in session.calls}
-    assert upstreams == {"https://chatgpt.com/backend-api/codex"}, result.stderr
-    assert not box.seen()
+    result = box.record(AGENTS["codex"].command(READ), "--upstream", box.url, OPENAI_API_KEY=None, CODEX_API_KEY=None)
+    assert ANSWER in result.stdout, result.stderr
+    assert all(presets()["codex"].routes["openai"].login["header"] in seen["headers"] for seen in box.seen())
+    assert posts(verified(box)) == 3

@@ -28,7 +28,7 @@ PROMPTS = {
         ANSWER,
     ),
     DELEGATE: (
-        [("I will hand this over.", "spawn", CHILD), ("Waiting.", "wait", "")],
+        [("Looking for the tool.", "find", ""), ("I will hand this over.", "spawn", CHILD), ("Waiting.", "wait", "")],
         "The sub-agent found notes.txt.",
     ),
     THANKS: ([], "No, that is all."),
@@ -41,6 +41,7 @@ _COMPACTION = re.compile(r"CONTEXT CHECKPOINT COMPACTION|(detailed|anchored) sum
 def _tool_for(action, text, names, history):
     """A call of whichever tool this agent has for the action."""
     task = {"description": "List the files", "prompt": text}
+    general = {**task, "subagent_type": "general-purpose", "run_in_background": False}
     agents = re.findall(r'agent_id\\*": ?\\*"([\w-]+)', history)[-1:]
     options = {
         "shell": {
@@ -50,10 +51,11 @@ def _tool_for(action, text, names, history):
             "bash": {"command": text, "description": "Look at a file"},
             "run_shell_command": {"command": text, "is_background": False},
         },
+        "find": {"tool_search": {"query": "select:agent"}},  # Qwen Code defers that tool
         "spawn": {
             "spawn_agent": {"message": text, "task_name": "list_files"},
-            "Agent": {**task, "subagent_type": "general-purpose", "run_in_background": False},
-            "agent": {**task, "subagent_type": "general-purpose", "run_in_background": False},
+            "Agent": general,
+            "tool_call": {"name": "agent", "arguments": general},
             "task": {**task, "subagent_type": "general"},
         },
         "wait": {"wait_agent": {"targets": agents, "timeout_ms": 30_000}},
@@ -113,7 +115,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        self.server.note({"path": self.path, "headers": {name.lower(): value for name, value in self.headers.items()}})
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        self.server.note({"method": self.command, "path": self.path, "headers": headers})
         ending = self.path.partition("?")[0].rpartition("/")[2]
         spell = {"completions": wire.chat, "responses": wire.responses, "messages": wire.messages}.get(ending)
         if ending == "count_tokens":
@@ -155,7 +158,7 @@ def _prompt_text(request):
 
 
 class ScriptedUpstream(ThreadingHTTPServer):
-    """As a context manager, it serves from a thread. `seen` has each request's `path` and `headers`."""
+    """As a context manager, it serves from a thread. `seen` has each request's `method`, `path` and `headers`."""
 
     def __init__(self, log=None):
         super().__init__(("127.0.0.1", 0), _Handler)
