@@ -9,6 +9,7 @@ from folding.bodies import Packer
 from folding.presence import Presence
 from folding.writer import RequestRecord, ResponseRecord, SessionWriter
 from proxy.call import Call
+from proxy.heap import give_back_freed_memory
 
 MAX_OPEN = 256
 MAX_CACHED_BYTES = 128 << 20
@@ -48,8 +49,10 @@ class Writers:
     def tidy(self) -> None:
         """Close the sessions that have idled long enough."""
         if (now := time.monotonic()) >= self._tidy_at:
-            for place in [place for place, session in self._open.items() if session.close_at <= now]:
-                self._close(place)
+            if idle := [place for place, session in self._open.items() if session.close_at <= now]:
+                for place in idle:
+                    self._close(place)
+                give_back_freed_memory()
             self._tidy_at = min((session.close_at for session in self._open.values()), default=now + MAX_IDLE_SECONDS)
 
     def write(self, place: Place, info: dict[str, str], records: list[tuple[Call, Record]], losses: int) -> int:

@@ -67,6 +67,9 @@ class Server:
                 await asyncio.sleep(0.02)
         await self.until_health(http=200, queuedRecords=0)
 
+    def megabytes(self):
+        return self.usage.memory_info().rss / 1e6
+
     def peak_megabytes(self):
         with open(f"/proc/{self.process.pid}/status") as status:
             return int(re.search(r"VmHWM:\s*(\d+)", status.read())[1]) * 1024 / 1e6

@@ -80,11 +80,11 @@ async def test_one_process_outlives_bad_clients_and_upstreams(start, upstream, r
             await asyncio.gather(*(client(calls // 50) for _ in range(50)))
         upstream.seen.clear()
         await server.settle()
-        return server.usage.memory_info().rss / 1e6
+        return server.megabytes()
 
     await server.post("first", "good", {"X-Upstream": "good"})
     await server.settle()
-    threads, handles, cold = server.usage.num_threads(), server.usage.num_fds(), server.usage.memory_info().rss / 1e6
+    threads, handles, cold = server.usage.num_threads(), server.usage.num_fds(), server.megabytes()
     calls = 20_000 if FULL else 500
     warm, end = await level_after(calls // 5), await level_after(calls)
     await eventually(lambda: server.usage.num_fds() <= handles)

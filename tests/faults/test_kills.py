@@ -45,4 +45,10 @@ async def test_kill_9_loses_only_the_last_moment(start, upstream, recordings):
         assert oldest_loss < 0.5
         checked += sum(at < killed_at - 0.5 for at in ended.values())
     assert checked
+
+    server = await start()  # a next writer cuts off torn tails, which format version 1's checker would refuse
+    for folder in (folders := session_folders(recordings)):
+        await server.post("mended", folder.name)
+    assert await server.stop() == 0
+    assert all(answered(verified(folder))[-1] == "mended" for folder in folders)
     print(f"{kills} kills, {checked} calls due, {torn} left torn tails, oldest call lost {oldest_loss:.3f} s")

@@ -57,15 +57,15 @@ async def test_a_50_mb_body_takes_under_200_mb(start, upstream, recordings, shap
     server = await start()
     await server.post("small")
     await server.settle()
-    before = server.usage.memory_info().rss
+    before = server.megabytes()
     assert (await server.post(io.BytesIO(body)))[0] == 200
     await server.settle()
     session = verified(recordings / "s")
     assert session.request_bytes(session.call(2)) == body == upstream.seen[-1].body
     assert server.peak_megabytes() < 200
     if FULL:
-        await eventually(lambda: server.usage.memory_info().rss < before + 20e6)
-    print(f"{shape}: peak {server.peak_megabytes():.0f} MB")
+        await eventually(lambda: server.megabytes() < before + 20)
+    print(f"{shape}: peak {server.peak_megabytes():.0f} MB, {before:.0f} MB before, {server.megabytes():.0f} MB after")
 
 
 async def test_compression_bombs_cost_bounded_memory(start, upstream, recordings):
@@ -109,6 +109,8 @@ async def test_an_endless_stream_costs_bounded_memory(start, upstream, recording
             assert await response.content.readany()
     await server.settle()
     assert server.peak_megabytes() < (500 if FULL else 100)
+    if FULL:
+        await eventually(lambda: server.megabytes() < 100)
     call = verified(recordings / "s").call()
     assert call.response["interrupted"] and (reader == "slow" or call.response_wire["truncated"])
     print(f"{reader} reader: {sent / 1e6:.0f} MB sent, peak {server.peak_megabytes():.0f} MB")
