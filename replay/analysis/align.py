@@ -48,7 +48,10 @@ def _nearest_match(old: list[int], new: list[int], i: int, j: int) -> Range | No
 
 
 def _resume(old: list[int], new: list[int], i: int, j: int) -> Range | None:
-    """Where the lists agree again. Messages repeat ("ok"), so of the likely places the longest run wins."""
+    """Where the lists agree again. Messages repeat ("ok"), so of the likely places the longest run wins.
+
+    Of equal runs, one that reaches the old list's end: its newest message is the least likely to have gone.
+    """
     nearest = _nearest_match(old, new, i, j)
     if nearest is None:
         return None
@@ -57,7 +60,8 @@ def _resume(old: list[int], new: list[int], i: int, j: int) -> Range | None:
         places.append((old.index(new[j], i), j))
     with suppress(ValueError):
         places.append((i, new.index(old[i], j)))
-    return max(places, key=lambda place: _run(old, new, *place))
+    runs = {place: _run(old, new, *place) for place in places}
+    return max(runs, key=lambda place: (runs[place], runs[place] > 0 and place[0] + runs[place] == len(old)))
 
 
 def align(
@@ -76,6 +80,8 @@ def align(
         while i < stop_i and j < stop_j:
             before, after = old_piece(i), new_piece(j)
             same_slot = before.role == after.role and (in_place or (before.role == "system" and i == j == 0))
+            is_answered = i == len(old) - 1 and j + 1 < len(new) and new_piece(j + 1).role == "assistant"
+            same_slot |= is_answered and before.role == after.role and before.is_input and after.is_input
             if not (same_slot or before.resembles(after)):
                 break
             rewritten.append((i, j))

@@ -99,7 +99,8 @@ class _Judge:
         if any(fact.source in ("model", "tool") for piece in tail for fact in piece.facts) or tail[0] in old.opening:
             return False
         edit = change.edit
-        is_replaced = not new.continues and shared_ends(edit.before, edit.after)[1] < len(edit.before) // 2
+        differs = change.cause != "inserted" and shared_ends(edit.before, edit.after)[1] < len(edit.before) // 2
+        is_replaced = differs and not new.continues
         return is_replaced or not any(piece.is_input for piece in tail) or lost < HARMLESS_DROP
 
     def _is_rounding(self, old: Context, change: Change, cached: int, lost: int) -> bool:

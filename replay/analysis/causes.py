@@ -44,7 +44,10 @@ _PARAMETERS = (
 )
 _MARKED_CACHE_PARAMETERS = ("tool_choice",)
 _TIME = re.compile(r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?|\d{4}[-/]\d\d?[-/]\d\d?(?:T\d\d)?|\b1\d{9}(?:\d{3}|\.\d+)?\b")
-_DATE = re.compile(r"\b(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*\.? \d{1,4}\b")
+_DATE = re.compile(
+    r"\b(?:\d\d? )?(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*\.?,? \d{1,4}\b"
+    r"|\b(?:Mon|Tues?|Wed(?:nes)?|Thu(?:rs)?|Fri|Sat(?:ur)?|Sun)(?:day)?\b|\b\d\d?[./]\d\d?[./]\d{4}|\d+月\d+日"
+)
 _TOKEN = re.compile(r"[\w-]{1,64}", re.ASCII)
 
 

@@ -176,6 +176,9 @@ def _trimmed(before: str, after: str, by_line: bool) -> list[Span]:
         middle = [("removed", old), ("added", new)]
     else:
         middle = _matched(_WORDS.findall(old), _WORDS.findall(new), finer=False)
+        kept = sum(len(text.strip()) for kind, text in middle if kind == "same")
+        if 3 * kept < min(len(old), len(new)):  # two different texts, which share only spaces and small words
+            middle = [("removed", old), ("added", new)]
     return [("same", before[:start]), *middle, ("same", before[len(before) - end :])]
 
 

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from folding.apis.view import text_of
@@ -128,6 +129,8 @@ class Parents:
             replies += bool(known) and piece.role == "assistant"
             if (replies >= 2 and known >= 2) or len(found) > _CANDIDATES:
                 break
+        if not known:  # its only earlier message may have been edited
+            found.update(islice(self._peers(context), _PER_MARK))
         usable = [other for other in found - {last} if other.call.api == context.call.api and not other.on_server]
         yield from sorted(usable, key=lambda other: -other.call.seq)
 
@@ -172,6 +175,8 @@ def _judge(context: Context, candidate: Context, changes: Changes) -> tuple[_Fit
     edited = [(candidate.history.at(i), history.at(j)) for i, j in changes.rewritten]
     unmatched = new + [after for _, after in edited]
     same_setup = context.has_setup_of(candidate)
+    if candidate.call.purpose == "title" and not same_setup:
+        return None
     carries = _carries_reply(new, candidate)
     extends = not changes.disappeared and next((p.role for p in new if p.role != "system"), "") in ("assistant", "tool")
     shares_input, shares_output = _shared(context, changes)

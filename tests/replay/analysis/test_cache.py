@@ -185,3 +185,19 @@ def test_a_providers_own_costs_price_a_break(chat, surcharge, cost):
         bill = (prompt - cached) * 3e-6 + cached * 0.3e-6 + 10 * 15e-6 + surcharge * (stop == 5)
         chat.call(history[:stop], prompt=prompt, cached=cached, usage={"cost": bill})
     assert [found.lost_cost for found in chat.explain().cache_breaks] == [cost]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "cause"),
+    [
+        ("Monday, January 4", "Tuesday, January 5", "clock"),
+        ("4 January 2027", "5 January 2027", "clock"),
+        ("2027年1月4日", "2027年1月5日", "clock"),
+        ("1798900000", "1798900007", "clock"),
+        ("Monica", "Tudor", "system-prompt"),
+    ],
+)
+def test_what_looks_like_a_clock(chat, before, after, cause):
+    """Dates count as clocks."""
+    first, second = request("chat", STEP, f"For {before}. {SYSTEM}"), request("chat", NEXT, f"For {after}. {SYSTEM}")
+    assert [found.cause for found in breaks(chat, (first, 2000, 0), (second, 2500, 0))] == [cause]

@@ -163,3 +163,35 @@ def test_a_forked_agent_comes_from_the_call_that_spawned_it(chat):
         ("main", None),
         ("sub-agent", 1),
     ]
+
+
+def test_a_window_slides_over_replies_that_are_all_alike(scene):
+    """It is a drop, not a rewrite of each question."""
+    exchanges = [[said("ok"), user(f"Question {word}")] for word in ("one", "two", "three")]
+    scene.call([*TASK, *exchanges[0], *exchanges[1]])
+    scene.call([*TASK, *exchanges[1], *exchanges[2]])
+    changes = scene.analysis().call(2).changes
+    assert (len(changes.disappeared_indices()), len(changes.new_indices()), changes.rewritten) == (2, 2, ())
+
+
+def test_a_last_message_that_is_replaced_and_answered_is_rewritten(chat):
+    """The call follows the one that sent the full text, not the one before that."""
+    chat.run([*TASK, said("ok"), user("A long pasted log.")])
+    chat.call([*TASK, said("ok"), user("[removed]"), said("Done."), user("Go on.")])
+    assert [(call.parent, call.changes.rewritten) for call in chat.analysis().calls][2] == (2, ((3, 3),))
+
+
+def test_a_title_call_is_no_parent(chat):
+    """Although it was the last to send the prompt, and the agent has changed its own system prompt since."""
+    chat.call(TASK, tools=())
+    chat.call(TASK, said("Cart"), system="Write a title for this.", tools=())
+    chat.call([*TASK, said("Fixed."), user("More.")], system="Plan only.", tools=())
+    assert chat.threads() == [("main", [1, 3]), ("title", [2])]
+
+
+def test_a_clock_in_the_only_prompt_keeps_the_thread_past_another_call(chat):
+    """No message of the first call comes back as it was."""
+    chat.call([user("[10:01] Fix the cart total.")])
+    chat.call([user("Something else.")], system="You search.", tools=())
+    chat.call([user("[10:02] Fix the cart total."), said("Fixed."), user("More.")])
+    assert chat.threads() == [("main", [1, 3]), ("other", [2])]
