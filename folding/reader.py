@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from folding import layout
+from folding.address import target_path
 from folding.apis import Api, api_named
 from folding.bodies import Chunks, unpack
 from folding.errors import DamagedError, LlmfoldError
@@ -38,6 +40,12 @@ class StoredCall:
     @property
     def response_wire(self) -> JsonObject:
         return (self.response or {}).get("wire") or {}
+
+    @property
+    def url(self) -> str:
+        """Where the call went, without its query."""
+        base = urlsplit(self.wire["upstream"])
+        return f"{base.scheme}://{base.netloc}{target_path(base.path, self.wire['path'])}"
 
     @property
     def api(self) -> Api:

@@ -20,6 +20,7 @@ Canonical = list[bytes | range]
 
 WINDOWS = (16 << 10, 256 << 10)
 MAX_VALUES = 1_000_000
+MAX_KEPT_BYTES = 16 << 20  # of canonical text, from one body. The rest is made again when it is needed.
 
 _SPACE = re.compile(rb"[ \t\r\n]*")
 _STRING_UNITS = re.compile(
@@ -35,12 +36,12 @@ class Piece:
     h: str
     size: int
     items: int
-    canonical: Canonical  # ranges count from the piece's start
+    canonical: Canonical  # ranges count from the piece's start; empty if it was not kept
     ref: str | None = None  # its name in the store, once it is there
 
     def canonical_in(self, body: Bytes, end: int) -> Iterator[Buffer]:
         start = end - self.size
-        for part in self.canonical:
+        for part in self.canonical or Scanner(body).unhashed(start).canonical:
             yield memoryview(body)[start + part.start : start + part.stop] if isinstance(part, range) else part
 
 
@@ -70,7 +71,7 @@ class Scanner:
         self.body = body
         self._window = ""
         self._window_start = 0
-        self._values = 0
+        self._values = self._kept_bytes = 0
 
     def skip_space(self, position: int) -> int:
         match = _SPACE.match(self.body, position)
@@ -90,14 +91,19 @@ class Scanner:
             raise ValueError("not JSON")
         return parsed[0], self.skip_space(self.expect(parsed[1], b":")[1])
 
-    def piece(self, start: int) -> Piece:
+    def unhashed(self, start: int) -> Piece:
         parts, end, items = self._value(start, 0)
         relative: Canonical = [range(p.start - start, p.stop - start) if isinstance(p, range) else p for p in parts]
-        piece = Piece("", end - start, items, relative)
-        digest = hashlib.sha1()
-        for part in piece.canonical_in(self.body, end):
+        return Piece("", end - start, items, relative)
+
+    def piece(self, start: int) -> Piece:
+        piece, digest = self.unhashed(start), hashlib.sha1()
+        for part in piece.canonical_in(self.body, start + piece.size):
             digest.update(part)
+            self._kept_bytes += len(part) if isinstance(part, bytes) else 0
         piece.h = digest.hexdigest()
+        if self._kept_bytes > MAX_KEPT_BYTES:
+            piece.canonical = []
         return piece
 
     def _parse(self, start: int) -> tuple[Json, int] | None:

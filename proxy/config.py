@@ -1,6 +1,7 @@
 """The proxy's settings: flags over LLMFOLD_* variables over the file, which is read again when it changes."""
 
 import os
+import re
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, field, fields, replace
@@ -91,6 +92,8 @@ class Config:
 KEYS = {_key_for(setting.name): setting for setting in fields(Config)}
 _SPELLED = {fold_key(key): key for key in KEYS}
 _READ_AT_START = [setting.name for setting in KEYS.values() if "Needs a restart" in setting.metadata["description"]]
+# Ours that set no key, and those that Kubernetes makes for a Service named llmfold.
+_OTHER_VARIABLES = re.compile(r"LLMFOLD_(CONFIG$|RUN$|TEST_|SERVICE_|PORT_)")
 _FLAG_CHECKS: dict[str, Callable[[Any], Any]] = {"upstream": check_base_url, "host": check_host, "port": check_port}
 
 
@@ -113,6 +116,9 @@ class ConfigSource:
         self._say = say
         self._stamp = self._file_stamp()
         self._config = self._load()
+        for name in sorted(os.environ.keys() - map(variable_for, KEYS)):
+            if name.startswith("LLMFOLD_") and not _OTHER_VARIABLES.match(name):
+                say(f"Unknown variable {name}. It has no effect.")
 
     def current(self) -> Config:
         if (stamp := self._file_stamp()) != self._stamp:

@@ -2,12 +2,13 @@
 
 import asyncio
 import gc
-import platform
 import signal
 import sys
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any, TypeVar
+
+from proxy.heap import reuse_freed_memory
 
 Result = TypeVar("Result")
 
@@ -16,24 +17,13 @@ def run_loop(main: Coroutine[Any, Any, Result]) -> Result:
     sys.setswitchinterval(0.0005)  # the recorder's thread gives way to the relay this soon
     gc.freeze()  # what the imports made need not be scanned again
     gc.set_threshold(20_000)
-    _reuse_freed_memory()
+    reuse_freed_memory()
     if sys.platform == "win32":
         return asyncio.run(main)
     else:  # noqa: RET505 (for mypy's platform check)
         import uvloop
 
         return uvloop.run(main)
-
-
-def _reuse_freed_memory() -> None:
-    """glibc hands a freed body's pages back at once, and faulting them in again is a fifth of a large call's CPU."""
-    if sys.platform == "linux" and platform.libc_ver()[0] == "glibc":
-        import ctypes
-
-        m_trim_threshold, m_mmap_threshold = -1, -3
-        libc = ctypes.CDLL(None)
-        libc.mallopt(m_trim_threshold, 16 << 20)
-        libc.mallopt(m_mmap_threshold, 8 << 20)
 
 
 def allow_many_connections() -> None:

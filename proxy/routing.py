@@ -7,6 +7,7 @@ from urllib.parse import unquote
 from multidict import MultiMapping
 from yarl import URL
 
+from folding.address import has_version, target_path
 from proxy.call import Refusal, Route, Upstream
 from proxy.config import Config
 
@@ -14,9 +15,8 @@ OPENAI = "https://api.openai.com/v1"
 ANTHROPIC = "https://api.anthropic.com/v1"
 
 _PREFIXES = re.compile(r"(?:/s/([^/]+))?(?:/u/([^/]+))?(.*)", re.DOTALL)
-_VERSIONED = re.compile(r"/v\d+[a-z0-9]*(?:/[^/]+)?$")
 _MESSAGES = re.compile(r"(?:/v1)?/messages(?:/|$)")
-_MODELS = re.compile(r"/models(?:/[^/:]*)?$|/api/tags$")
+_MODELS = re.compile(r"/models(?:/[^/:]*)?$|/api/tags$|/props$")
 _PARENT_SEGMENT = re.compile(r"(?:^|[/\\])\.\.(?:[/\\;]|$)")
 
 
@@ -33,7 +33,7 @@ def upstream_at(base: str, name: str | None = None) -> Upstream:
         port=url.port or 0,
         path=path,
         query=url.raw_query_string,
-        has_version=bool(_VERSIONED.search(path)),
+        has_version=has_version(path),
     )
 
 
@@ -57,13 +57,12 @@ def route(config: Config, target: str, headers: MultiMapping[str]) -> Route:
     else:
         # Anthropic's clients mark every call, so their key reaches no other vendor on other paths either.
         upstream = upstream_at(ANTHROPIC if "anthropic-version" in headers or _MESSAGES.match(path) else OPENAI)
-    rest = path[3:] if upstream.has_version and (path == "/v1" or path.startswith("/v1/")) else path
     return Route(
         session=unquote(session, errors="surrogateescape") if session else None,
         upstream=upstream,
         path=path or "/",
         query=query if mark else None,
-        target_path=upstream.path + rest or "/",
+        target_path=target_path(upstream.path, path),
     )
 
 

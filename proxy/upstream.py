@@ -132,6 +132,7 @@ def _explain(error: Exception, upstream: Upstream) -> Refusal:
         return Refusal(504, "upstream_timeout", f"cannot reach the upstream {where}: the connection timed out.")
     if isinstance(error, aiohttp.ClientConnectorError):
         why = os.strerror(error.errno).lower() if error.errno and error.errno > 0 else "no connection"
+        why = "connection refused" if isinstance(error.os_error, ConnectionRefusedError) else why  # also on Windows
         why = "its host name is unknown" if isinstance(error, aiohttp.ClientConnectorDNSError) else why
         return Refusal(502, "upstream_unreachable", f"cannot reach the upstream {where}: {why}.")
     if isinstance(error, aiohttp.ClientConnectionError | OSError):

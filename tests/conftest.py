@@ -26,7 +26,7 @@ def pytest_configure(config):
 
 
 @pytest.fixture(autouse=True)
-def own_settings(tmp_path, monkeypatch):
+def own_settings(tmp_path, tmp_path_factory, monkeypatch):
     """No test sees the user's recordings, config or proxy variables, and none can reach the default upstream."""
     for name in list(os.environ):
         if re.match(r"LLMFOLD_(?!TEST_)|OPENAI_|ANTHROPIC_|DEEPSEEK_|OTEL_|(HTTPS?|ALL|NO)_PROXY$", name.upper()):
@@ -35,7 +35,10 @@ def own_settings(tmp_path, monkeypatch):
     config.write_text(json.dumps({"upstream": NOWHERE}))
     monkeypatch.setenv("LLMFOLD_CONFIG", str(config))
     monkeypatch.setenv("LLMFOLD_OUTPUT_DIR", str(tmp_path / "recordings"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    monkeypatch.setenv("PYTHONIOENCODING", "utf-8")  # a pipe has another encoding on Windows
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # each command would compile its imports again
 
 
 @pytest.fixture(autouse=True)

@@ -41,5 +41,5 @@ def command(
     file = ConfigFile.find(config)
     flags = {"upstream": upstream, "host": host, "port": port, "logFormat": log_format, "outputDir": directory}
     playback = None if cassette is None else partial(open_cassette, cassette, record, pace=pace, no_mask=no_mask)
-    inspector = (lambda settings, say: inspector_beside(settings.output_dir, say, file)) if ui else None
+    inspector = (lambda settings, say: inspector_beside(settings.output_dir, say, file, settings.port)) if ui else None
     sys.exit(run_loop(serve(file, flags, playback, inspector)))

@@ -14,6 +14,8 @@ from tests.benchmarks.traffic import Text, chat_reply, growing_requests
 from tests.builders import LLMFOLD, ROOT, SessionBuilder
 from tests.needs import SHARED
 
+_PEERS = platformdirs.user_cache_path("llmfold") / "benchmark"
+
 # A child's peak memory starts at its parent's, so a small parent does the timing.
 _TIMER = """
 import os, subprocess, sys, time
@@ -37,9 +39,11 @@ class Bench:
         self.long_session = cache(self._long_session)
         self.checker = cache(self._checker)
         (folder / "config.json").write_text(json.dumps({"upstream": "http://127.0.0.1:9/v1"}))
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed program has its bytecode, and so do the peers
         os.environ.update(
             LLMFOLD_CONFIG=str(folder / "config.json"),
             LLMFOLD_OUTPUT_DIR=str(folder / "recordings"),
+            XDG_CACHE_HOME=str(folder / "cache"),
             PYTHONPATH=str(ROOT),
         )
 
@@ -71,7 +75,7 @@ class Bench:
 
     def environment(self, name, *packages, python="3.12"):
         """The `bin` folder of a peer's own environment, which is made once and kept in the user's cache."""
-        folder = platformdirs.user_cache_path("llmfold") / "benchmark" / name
+        folder = _PEERS / name
         if not (folder / "ready").exists():
             uv = [sys.executable, "-m", "uv", "--quiet"]
             subprocess.run([*uv, "venv", "--clear", "--python", python, folder], check=True)

@@ -47,6 +47,7 @@ def test_any_spelling_comes_back_exactly(tmp_path, monkeypatch, seed):
     """Interleaved, edited histories in any spelling are split and rebuilt, also when values outgrow the window."""
     if seed % 2:
         monkeypatch.setattr(scan, "WINDOWS", (16, 64))
+        monkeypatch.setattr(scan, "MAX_KEPT_BYTES", 100 * (seed % 4))
     key, path = ("input", "/v1/responses") if seed % 3 == 0 else ("messages", "/v1/chat/completions")
     bodies = list(odd_session(random.Random(seed), key))
     session = store(tmp_path / "s", bodies, path=path)

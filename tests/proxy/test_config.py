@@ -76,6 +76,12 @@ def test_an_unknown_key_is_named(file):
     assert '"colour"' in load(file)[1][0]
 
 
+def test_an_unknown_variable_is_named(file, monkeypatch):
+    """Its value is not."""
+    monkeypatch.setenv("LLMFOLD_UPSTREAM_URL", "SECRET")
+    assert load(file)[1] == ["Unknown variable LLMFOLD_UPSTREAM_URL. It has no effect."]
+
+
 def test_a_file_from_notepad_reads_the_same(file):
     """A BOM and CRLF change nothing."""
     file.path.write_bytes(b'\xef\xbb\xbf{\r\n"port": 5\r\n}\r\n\r\n')

@@ -33,7 +33,7 @@ async def test_a_busy_store(serve, upstream, client, recordings):
         assert b"FAILED" not in (await asyncio.to_thread(llmfold, "replay", "busy", "--verify")).stdout
     await agents
     for server in servers:
-        server.terminate()
-        assert server.stdout.read().count("100 in, 5 out  80% cached") == 50
+        lines = (line for line in server.stdout if " busy #" in line)
+        assert all("100 in, 5 out  80% cached" in next(lines) for _ in range(50))
     assert [call.seq for call in Session(recordings / "busy").calls if call.response] == list(range(1, 101))
     assert llmfold("replay", "busy", "--verify").returncode == 0
