@@ -15,6 +15,7 @@ from aiohttp import web
 
 from folding.errors import LlmfoldError
 from folding.jsonvalue import Json, JsonObject
+from proxy.commands.common import command_line
 from proxy.guards import is_loopback
 from proxy.settings import ConfigFile, default_output_dir, variable_for
 from replay.inspector.server import make_app
@@ -36,13 +37,15 @@ class FileSettings:
         return self._file.get("prices")
 
     def describe(self) -> JsonObject:
-        variable = variable_for("outputDir")
+        variable, folder = variable_for("outputDir"), self.output_dir()
+        named = str(folder) if self._flag or self._file != ConfigFile.find() else None
         return {
-            "outputDir": str(self.output_dir()),
+            "outputDir": str(folder),
             "configured": self._file.get("outputDir") or "",
             "default": str(default_output_dir()),
             "configFile": str(self._file.path),
             "overriddenBy": "--dir" if self._flag else variable if os.environ.get(variable) else None,
+            "commands": {name: command_line([name], named) for name in ("demo", "run", "serve")},
             "proxyPort": os.environ.get(variable_for("port")) or self._file.get("port") or 8484,
         }
 

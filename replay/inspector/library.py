@@ -140,7 +140,9 @@ class Library:
                     problems.append(str(error))
 
         found = list(islice(hits(), _HITS + 1))
-        return {"hits": found[:_HITS], "more": len(found) > _HITS, "problems": problems[:3]}
+        lines = [] if name else self.sessions()["sessions"]
+        named = [line for line in lines if text.strip().casefold() in line["id"].casefold()]
+        return {"sessions": named[:10], "hits": found[:_HITS], "more": len(found) > _HITS, "problems": problems[:3]}
 
     def remove(self, name: str) -> None:
         folder = self.folder(name)

@@ -16,7 +16,7 @@ from replay.analysis.sources import classify, split_injection, tool_status
 Place = int | str  # an index in the request's list, "system" or "reply"
 
 _FILTER_BITS = {"user": 1, "model": 2, "reasoning": 4, "tool": 8, "injected": 16, "error": 32}
-_BRIEF = 4000  # characters of a part that are sent before the reader asks for more
+_BRIEF = 4000  # characters of a part that are sent before the reader asks for more; fewer of many parts
 _IMAGE_TYPE = re.compile(r"image/[\w.+-]+")
 _DATA_URL = re.compile(r"data:(image/[\w.+-]+)[;,]")
 _REMOTE = re.compile(r"(?i)(?!data:)(?:[a-z][a-z0-9+.-]{1,20}:)?//")
@@ -29,8 +29,9 @@ def message(analysis: Analysis, seq: int, at: Place) -> JsonObject:
     except LlmfoldError as error:
         return {"at": at, "error": str(error)}
     del found["value"]
+    brief = max(80, min(_BRIEF, 20 * _BRIEF // (len(found["parts"]) or 1)))
     for part in found["parts"]:
-        kept = 0 if "mime" in part else _BRIEF
+        kept = 0 if "mime" in part else brief
         part["text"], part["hidden"] = part["text"][:kept], max(0, len(part["text"]) - kept)
     return found | {"at": at}
 

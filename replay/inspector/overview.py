@@ -72,4 +72,5 @@ def findings(analysis: Analysis, calls: list[Call]) -> JsonObject:
         if ours := [seq for seq in finding.calls if seq in seqs]:
             place = finding.example.seq if finding.example and finding.example.seq in seqs else ours[0]
             found.append(to_json(replace(finding, calls=ours, example=None)) | {"seq": place})
-    return {"findings": found, "breaks": [to_json(item) for item in explained.cache_breaks if item.seq in seqs]}
+    breaks = [to_json(item) for item in explained.cache_breaks if item.seq in seqs]
+    return {"findings": found, "breaks": breaks, "notes": explained.notes}

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import psutil
 
 from tests.benchmarks.traffic import PATHS, Text, chat_reply, growing_requests, messages_reply
-from tests.builders import SessionBuilder, chat_request
+from tests.builders import SessionBuilder, chat_request, compact, user
 from tests.replay.inspector.driving import chromium, inspector
 
 TABS = ("dialogue", "json", "changes", "sources", "response")
@@ -76,17 +76,21 @@ def long_session(bench, browser, folder, calls):
         }
 
 
-def large_message(browser, folder, content):
-    """Call 1 sends it. Call 2 changes its end, and its reply is as large."""
-    builder = SessionBuilder(folder)
-    builder.add(chat_request("Read this.", content), b"".join(chat_reply(Text(1))))
-    answer = chat_request(choices=[{"message": {"content": content}, "finish_reason": "stop"}])
-    builder.add(chat_request("Read this.", content + "!"), answer)
+def large_message(browser, folder, texts):
+    """Call 1 sends it, in these parts. Call 2 changes its end, and its reply is as large."""
+    builder, (*start, end) = SessionBuilder(folder), texts
+
+    def request(*parts):
+        return chat_request("Read this.", user([{"type": "text", "text": text} for text in parts]))
+
+    builder.add(request(*start, end), b"".join(chat_reply(Text(1))))
+    builder.add(request(*start, end + "!"), compact({"choices": [{"message": {"content": "".join(texts)}}]}))
     with opened(browser, folder) as page:
         first = page.evaluate("firstCall")
         page.evaluate("findings")
+        length = len(page.text_content(".content"))
         page.click(".message .text-controls >> text=Show more")
-        page.wait_for_selector(".stretch")
+        page.wait_for_function("length => document.querySelector('.content').textContent.length > length", arg=length)
         slowest = max(page.evaluate(_MOVE, [folder.name, 2, tab]) for tab in TABS)
         page.click("text=Raw stream")
         page.wait_for_selector(".raw-stream .text")
@@ -107,9 +111,11 @@ def run(bench):
     if not bench.quick:
         sessions["The same on Messages, with a clock in the prompt"] = lambda: with_a_clock(bench), 1000
         sessions["10,000 calls, 200 GB unfolded"] = lambda: bench.long_session(10_000, 40_000_000), 10_000
+    code = "".join(Text(seed).take(5_000_000) for seed in range(4))
     contents = {
-        "20 MB of code": "".join(Text(seed).take(5_000_000) for seed in range(4)),
-        "20 MB in one word": "x" * 20_000_000,
+        "20 MB of code": [code],
+        "20 MB in one word": ["x" * len(code)],
+        "20 MB in 5,000 parts": [code[start : start + 4000] for start in range(0, len(code), 4000)],
     }
     with chromium(path) as browser:
         columns = {
@@ -119,11 +125,13 @@ def run(bench):
         }
         measures = next(iter(columns.values()), ())
         rows = [[measure, *(column[measure] for column in columns.values())] for measure in measures]
-        bench.table("The inspector on a long session, from a cold start", ["", *columns], rows)
+        if rows:
+            bench.table("The inspector on a long session, from a cold start", ["", *columns], rows)
         rows = [
             [name, *large_message(browser, bench.folder / "large" / f"message-{number}", content)]
             for number, (name, content) in enumerate(contents.items())
             if bench.only in name
         ]
         header = ["Message", "First call shown, seconds", "Slowest tab, seconds", "Longest frame, ms (50 is the floor)"]
-        bench.table("The inspector on one large message", header, rows)
+        if rows:
+            bench.table("The inspector on one large message", header, rows)

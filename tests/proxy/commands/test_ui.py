@@ -8,6 +8,7 @@ from urllib.request import urlopen
 
 import pytest
 
+from proxy.commands.common import command_line
 from proxy.settings import ConfigFile
 from tests.builders import eventually, llmfold
 from tests.replay.inspector.driving import address_from, inspector
@@ -28,6 +29,7 @@ def test_it_listens_on_loopback_with_a_new_token_each_time(recordings):
         assert urlsplit(one).hostname == "127.0.0.1"
         assert urlsplit(one).query != urlsplit(other).query
         assert asked(one, "sessions") == {"folder": str(recordings), "sessions": []}
+        assert asked(one, "settings")["commands"]["run"] == command_line(["run"], str(recordings))
     assert not recordings.exists()
 
 

@@ -67,7 +67,7 @@ def long_turn(folder, steps, api="chat"):
 
 
 def oddities(folder):
-    """A session named by markup: a seed past 2^53, no reply, an embedding, no JSON, and Markdown."""
+    """A session named by markup: a seed past 2^53, no reply, an embedding, no JSON, Markdown and a 502."""
     builder = SessionBuilder(folder, MARKUP, client=MARKUP)
     builder.add(
         chat_request(f"it's $(odd) {MARKUP} \x1b[31m", model=MARKUP, seed=2**63 - 1), reply("chat", said(MARKUP))
@@ -76,4 +76,5 @@ def oddities(folder):
     builder.add(compact({"model": "e", "input": "embed me"}), b'{"data":[]}', path="/v1/embeddings")
     builder.add(b"not json " + MARKUP.encode(), compact({"error": {"message": MARKUP, "code": "bad"}}), status=400)
     builder.add(chat_request("Make a plan"), reply("chat", said(MARKDOWN)))
+    builder.add(chat_request("Through a gateway"), MARKUP.encode(), status=502)
     return builder

@@ -8,6 +8,7 @@ import pytest
 from folding.layout import OBJECTS
 from proxy.inspector import FileSettings
 from proxy.settings import ConfigFile
+from replay.analysis.causes import CAUSES
 from replay.analysis.model import Outcome, ThreadKind, ToolStatus, Verdict
 from replay.inspector import assets
 from replay.inspector.curl import curl_head
@@ -136,6 +137,7 @@ def test_every_string_in_use_exists_in_both_languages():
     strings = {key: json.loads(pair) for key, pair in re.findall(r'^  "?([^":\n]+)"?: (\[.*\]),$', source, re.M)}
     groups = {"outcome": Outcome, "thread": ThreadKind, "status": ToolStatus, "verdict": Verdict}
     used = {f"{group}.{word}" for group, words in groups.items() for word in words.__args__}
+    used |= {f"{group}.{cause}" for group in ("cause", "fix") for cause in CAUSES}
     assert used | set(re.findall(r'\bt\("([^"]+)"', assets.script())) <= strings.keys()
     for english, chinese in strings.values():
         assert chinese

@@ -10,7 +10,8 @@ const MARGIN = 300;
 const ERRANDS = ["title", "compaction"]; // threads with no turns to speak of
 const WELL = ["stop", "tool-calls"];
 
-const hasTurns = ({ kind, prompts }) => !ERRANDS.includes(kind) && (prompts.length > 1 || prompts[0]);
+const isOneOff = ({ kind, prompts }) => kind === "other" && prompts.length === 1 && prompts[0]; // its prompt names it
+const hasTurns = (thread) => !ERRANDS.includes(thread.kind) && !isOneOff(thread) && (thread.prompts.length > 1 || thread.prompts[0]);
 
 export function outcomeBadge(state) {
   return h(`span.badge.is-${state}`, t(`outcome.${state}`));
@@ -60,7 +61,7 @@ export function callList(recording) {
       const thread = recording.threads.get(id);
       const onclick = () => (closed.delete(id) || closed.add(id), draw());
       const origin = thread?.spawnedBy && h("span.muted", t("fromCall", `${thread.spawnedBy}`));
-      const name = h("strong", t(thread ? `thread.${thread.kind}` : "otherCalls"));
+      const name = thread && isOneOff(thread) ? h("strong.clip.prompt", visible(thread.prompts[0])) : h("strong", t(thread ? `thread.${thread.kind}` : "otherCalls"));
       return h("button", { onclick, "aria-expanded": String(!closed.has(id)) }, icon("chevron"), name, origin, h("span.count", t("calls", count)));
     },
     turn({ row }) {

@@ -7,13 +7,13 @@ import { t, translated } from "./preferences.js";
 import { go } from "./route.js";
 import { source } from "./source.js";
 import { longText } from "./text.js";
-import { problem } from "./widgets.js";
+import { batched, problem } from "./widgets.js";
 import { firstShown, windowed } from "./windowed.js";
 
 const EDITS = 40;
 const TAGS = { same: "span", removed: "del", added: "ins" };
 
-export function spanView([kind, text]) {
+function spanView([kind, text]) {
   if (kind === "skipped") return h("span.skipped", t("sameCharacters", Number(text)));
   return h(TAGS[kind], text.length > 2000 ? longText(text) : visible(text));
 }
@@ -21,11 +21,6 @@ export function spanView([kind, text]) {
 function editView({ path, offset, spans, note }) {
   const where = [note && translated("note", note), offset != null && t("atCharacter", offset)].filter(Boolean).join(" · ");
   return h(".edit", h("header", h("code", visible(path)), h("span.muted", where)), h(".spans", spans.map(spanView)));
-}
-
-function edits(list) {
-  const more = h("button.more", { onclick: () => more.replaceWith(...edits(list.slice(EDITS))) }, t("showMore", list.length - EDITS));
-  return [...list.slice(0, EDITS).map(editView), ...(list.length > EDITS ? [more] : [])];
 }
 
 async function messageRows(recording, seq, kind, messages) {
@@ -62,7 +57,7 @@ async function diffView(recording, call, against) {
   const names = (kind, list) => list.map((name) => h(TAGS[kind], visible(name)));
   return [
     h(".chips.diff-summary", chips.length ? chips : h("strong", t("identical")), h("span.muted", t("unchanged", diff.unchanged))),
-    diff.edits.length > 0 && h("section", h("h3", t("heading.edits")), edits(diff.edits)),
+    diff.edits.length > 0 && h("section", h("h3", t("heading.edits")), batched(diff.edits, EDITS, editView)),
     diff.toolsAdded.length + diff.toolsRemoved.length > 0 &&
       h("section", h("h3", t("source.tools")), h(".spans.names", names("removed", diff.toolsRemoved), names("added", diff.toolsAdded))),
     await messageRows(recording, diff.before, "disappeared", diff.disappeared),

@@ -24,6 +24,10 @@ async function curl(recording, call) {
   return (body && `printf %s ${quoted(body)} |\n`) + words.filter(Boolean).join(" \\\n  ");
 }
 
+function replyText({ read }, { seq }) {
+  return read.reply(seq).then((value) => JSON.stringify(value, null, 2), () => read.stream(seq));
+}
+
 async function wholeTurn(recording, call) {
   const rows = recording.turnOf(call);
   const size = rows.flatMap((row) => row.bytes ?? []).reduce((sum, part) => sum + part, 0);
@@ -39,7 +43,7 @@ export function copyMenu(recording, call) {
     [icon("copy"), t("copy")],
     [
       item("copyRequest", () => recording.read.request(call.seq)),
-      call.response && item("copyReply", async () => JSON.stringify(await recording.read.reply(call.seq), null, 2)),
+      call.response && item("copyReply", () => replyText(recording, call)),
       call.step && item("copyTurn", () => wholeTurn(recording, call)),
       call.curl && item("copyCurl", () => curl(recording, call)),
       item("copyLink", () => new URL(recording.link(call.seq), location).href),

@@ -7,7 +7,7 @@ import { messageView } from "./message.js";
 import { t } from "./preferences.js";
 import { failureNotice, noReply } from "./response.js";
 import { longText } from "./text.js";
-import { fold, later, problem, swatch } from "./widgets.js";
+import { batched, fold, later, problem, swatch } from "./widgets.js";
 import { firstShown, span, windowed } from "./windowed.js";
 
 // `read.kinds` gives a character for each message: "0" plus a bit for each of these that it holds.
@@ -34,7 +34,7 @@ export async function unsplitBody(recording, call) {
 function toolDefinitions(recording, call, open) {
   const one = ({ name, description, value }) => fold("definition", [h("code", visible(name)), h("span.clip.muted", visible(description))], () => jsonTree(value, 3));
   const summary = [swatch("tools"), h("strong", t("source.tools")), h("span.muted", `${t("tools", call.toolCount)} · ${bytes(call.toolBytes)}`)];
-  return fold("group.definitions", summary, async () => (await recording.read.tools(call.seq)).map(one), open);
+  return fold("group.definitions", summary, async () => batched(await recording.read.tools(call.seq), 200, one), open);
 }
 
 async function systemPrompt(recording, call, isTarget) {

@@ -36,7 +36,8 @@ export function findingsPanel(recording) {
     );
   function draw() {
     refill(heading, t("findings"), recording.findings.length > 0 && h("span.count", `${recording.findings.length}`));
-    refill(list, recording.findings.length ? recording.findings.map(item) : h("p.blank", icon("check"), t("noFindings")));
+    const notes = recording.notes.map((note) => h("p.caveat", note));
+    refill(list, recording.findings.length ? recording.findings.map(item) : h("p.blank", icon("check"), t("noFindings")), notes);
   }
   return { element: h("aside.findings", heading, list), draw, fail: (error) => refill(list, problem(error)) };
 }

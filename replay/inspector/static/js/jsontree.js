@@ -5,7 +5,7 @@ import { visible } from "./format.js";
 import { isNested } from "./json.js";
 import { t } from "./preferences.js";
 import { longText } from "./text.js";
-import { fold } from "./widgets.js";
+import { batched, fold } from "./widgets.js";
 
 const BATCH = 200;
 const SMALL = 24; // a larger node starts closed, however shallow
@@ -20,11 +20,9 @@ export function glimpse(value, length = 60) {
   return visible([...keys.slice(0, 4).map((key) => `${key.slice(0, 60)}: ${shown(value[key])}`), ...(keys.length > 4 ? ["…"] : [])].join(", "));
 }
 
-function children(value, depth, from = 0) {
+function children(value, depth) {
   const keys = Array.isArray(value) ? [...value.keys()] : Object.keys(value);
-  const rest = keys.length - from - BATCH;
-  const more = h("button.link", { onclick: () => more.replaceWith(...children(value, 0, from + BATCH)) }, t("showMore", rest));
-  return [...keys.slice(from, from + BATCH).map((key) => jsonNode(key, value[key], keys.length > SMALL ? 0 : depth)), ...(rest > 0 ? [more] : [])];
+  return batched(keys, BATCH, (key) => jsonNode(key, value[key], keys.length > SMALL ? 0 : depth));
 }
 
 /** Open `depth` levels deep. */

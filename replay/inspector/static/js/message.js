@@ -6,7 +6,9 @@ import { t, translated } from "./preferences.js";
 import { mediaView } from "./media.js";
 import { longText } from "./text.js";
 import { resultCard, toolCard } from "./toolcard.js";
-import { fold, problem, swatch } from "./widgets.js";
+import { batched, fold, problem, swatch } from "./widgets.js";
+
+const PARTS = 50;
 
 function folded(label, part, body, open) {
   const summary = [swatch(part.kinds.includes("reasoning") ? "reasoning" : part.source), h("strong", label), h("span.clip.muted", visible(part.text.slice(0, 200)))];
@@ -18,10 +20,10 @@ export function messageView(recording, call, message, mark, isTarget) {
   const { at, role, producedBy } = message;
   if (message.error) return problem(message.error);
   let asked = 0;
+  const all = message.parts.map((part, position) => ({ part, position, run: part.kind === "tool-call" ? message.runs[asked++] : null }));
+  const passes = ({ part, run }) => [...part.kinds, run?.status === "failed" && "error"].some((kind) => recording.kinds.has(kind));
 
-  function partView(part, position) {
-    const run = part.kind === "tool-call" && message.runs[asked++];
-    if (recording.kinds.size && !part.kinds.some((kind) => recording.kinds.has(kind)) && !(run?.status === "failed" && recording.kinds.has("error"))) return null;
+  function partView({ part, position, run }) {
     const load = async () => (part.hidden ? recording.read.text(call.seq, at, position) : part.text);
     const room = (isTarget || at === "reply") && { characters: 4000, lines: 80 };
     const text = (selector) => longText(part.text, { hidden: part.hidden, load, selector, isProse: selector !== "code", ...room });
@@ -34,7 +36,7 @@ export function messageView(recording, call, message, mark, isTarget) {
     return part.source === "system" && !isTarget && at !== "system" ? longText(part.text, { hidden: part.hidden, load, characters: 280, lines: 3 }) : text();
   }
 
-  const parts = message.parts.map(partView).filter(Boolean);
+  const parts = batched(recording.kinds.size ? all.filter(passes) : all, PARTS, partView);
   if (!parts.length && (at === "reply" || recording.kinds.size)) return null;
   const sources = message.parts.map((part) => part.source);
   const source = role === "assistant" ? "model" : (["user", "tool", "system", "injected", "tools"].find((name) => sources.includes(name)) ?? "system");

@@ -10,6 +10,7 @@ export class Recording {
   threads = new Map();
   inFlight = new Set();
   findings = [];
+  notes = []; // what the findings cannot cover
   breaks = new Map();
   tab = "dialogue"; // kept when the reader moves to another call
   kinds = new Set(); // the dialogue's filter
@@ -32,8 +33,8 @@ export class Recording {
   }
 
   async updateFindings() {
-    const { findings, breaks } = await this.read.findings();
-    this.findings = findings;
+    const { findings, breaks, notes } = await this.read.findings();
+    Object.assign(this, { findings, notes });
     this.breaks = new Map(breaks.map((found) => [found.seq, found]));
   }
 

@@ -15,7 +15,7 @@ async function messageList(recording, call, at) {
       keyLabel(message.at),
       h("span.json-role", message.role),
       mark && h(`span.chip.${mark}`, t(`mark.${mark}`)),
-      h("span.glimpse.clip", visible(message.error ?? message.parts.map((part) => (part.mime ?? part.text).slice(0, 160)).join(" "))),
+      h("span.glimpse.clip", visible(message.error ?? message.parts.slice(0, 4).map((part) => (part.mime ?? part.text).slice(0, 160)).join(" "))),
       h("span.links", bytes(message.bytes), h("a.to-dialogue", { href: recording.link(call.seq, { tab: "dialogue", at: message.at }) }, t("tab.dialogue"))),
     ];
     const body = async () => jsonTree(await recording.read.value(call.seq, message.at), 5);

@@ -35,10 +35,13 @@ function attempts(recording, call) {
 async function answer(recording, call) {
   const { response } = call;
   const known = (value, shown) => (value == null ? h("span.muted", t("notRecorded")) : shown(value));
-  const reply = fold("group.reply-json", h("strong", t("replyJson")), async () => jsonTree(await recording.read.reply(call.seq), 6));
+  // What is no JSON, such as a gateway's error page, shows as it came.
+  const value = response.bytes === 0 ? undefined : await recording.read.reply(call.seq).catch((error) => (response.bytes ? undefined : Promise.reject(error)));
+  const reply = value !== undefined && fold("group.reply-json", h("strong", t("replyJson")), () => jsonTree(value, 6));
   const stream = async () => longText(await recording.read.stream(call.seq), { selector: "code", characters: 20_000, lines: 400 });
   const headers = (given) => jsonTree(Object.fromEntries(Object.entries(given).map(([name, value]) => [name, value ?? t("valueNotStored")])), 1);
-  if (response.bytes !== 0) await reply.expand();
+  const raw = response.bytes > 0 && fold("group.raw-stream", [h("strong", t("rawStream")), h("span.muted", bytes(response.bytes))], stream);
+  if (reply || raw) await (reply || raw).expand();
   return [
     facts([
       [t("finish"), visible(response.finish || t(`outcome.${call.outcome}`))],
@@ -53,7 +56,7 @@ async function answer(recording, call) {
     failureNotice(call),
     response.flags.map((flag) => h("p.notice", t(`flag.${flag}`))),
     attempts(recording, call),
-    response.bytes > 0 && fold("group.raw-stream", [h("strong", t("rawStream")), h("span.muted", bytes(response.bytes))], stream),
+    raw,
     response.bytes == null && h("p.notice", t("noWire")),
     response.headers && fold("group", [h("strong", t("headers")), h("span.muted.clip", visible(call.route))], () => [h("h4", t("request")), headers(call.headers), h("h4", t("tab.response")), headers(response.headers)]),
     response.bytes === 0 ? h("p.notice", t("noBody")) : reply,

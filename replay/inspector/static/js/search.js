@@ -20,6 +20,10 @@ function hitLink(hit, named) {
   );
 }
 
+function sessionLink({ folder, id, title }) {
+  return h("a.hit", { href: address({ folder }) }, h("small.clip", h("mark", visible(id))), h("span", visible(title || t("untitled"))));
+}
+
 export function searchBox(folder) {
   const label = t(folder ? "searchSession" : "searchAll");
   const input = h("input", { type: "search", placeholder: label, "aria-label": label, spellcheck: "false" });
@@ -32,9 +36,10 @@ export function searchBox(folder) {
     if (results.hidden) return;
     fill(results, h("p.count", t("searching")));
     const content = await source.search(text, folder).then(
-      ({ hits, more, problems = [] }) => [
-        h("p.count", t(more ? "firstHits" : hits.length ? "hits" : "noHits", hits.length)),
+      ({ hits, more, sessions = [], problems = [] }) => [
+        h("p.count", t(more ? "firstHits" : hits.length + sessions.length ? "hits" : "noHits", hits.length + sessions.length)),
         problems.map(problem),
+        sessions.map(sessionLink),
         hits.map((hit) => hitLink(hit, !folder)),
       ],
       problem,

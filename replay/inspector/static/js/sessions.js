@@ -12,14 +12,15 @@ const NUMERIC = { calls: number, tokens: short, cost: money, size: bytes, at: ag
 const COLUMNS = ["title", "client", "model", ...Object.keys(NUMERIC)];
 
 async function howToConnect() {
-  const base = `http://127.0.0.1:${(await source.settings()).proxyPort}`;
+  const { proxyPort, commands } = await source.settings();
+  const base = `http://127.0.0.1:${proxyPort}`;
   const step = (key, ...lines) => h("section", h("h2", t(key)), lines.map(command));
   return [
     h("h1", t("empty")),
     h("p.muted", t("emptyHint")),
-    step("connectDemo", "llmfold demo"),
-    step("connectRun", "llmfold run -- python agent.py"),
-    step("connectServe", "llmfold serve", `export OPENAI_BASE_URL=${base}/v1`, `export ANTHROPIC_BASE_URL=${base}`),
+    step("connectDemo", commands.demo),
+    step("connectRun", `${commands.run} -- python agent.py`),
+    step("connectServe", commands.serve, `export OPENAI_BASE_URL=${base}/v1`, `export ANTHROPIC_BASE_URL=${base}`),
   ];
 }
 

@@ -30,11 +30,12 @@ export function growthStrip(recording) {
     );
     const peak = Math.max(1, ...columns.map(total));
     const gap = count <= 120 ? 0.14 : 0;
+    const alone = rows.filter((row) => row.thread === thread).length < 2;
     const shapes = new Map();
     columns.forEach((row, column) => {
       let floor = 100;
       row.bytes.forEach((size, source) => {
-        const [height, name] = [(100 * size) / peak, `from-${SOURCES[source]} ${row.thread === thread || !thread ? "" : "faint"}`];
+        const [height, name] = [(100 * size) / peak, `from-${SOURCES[source]} ${row.thread === thread || alone ? "" : "faint"}`];
         floor -= height;
         if (size) shapes.set(name, `${shapes.get(name) ?? ""}M${(column + gap / 2) * span} ${floor}h${(1 - gap) * span}v${height}h${(gap - 1) * span}z`);
       });

@@ -8,7 +8,7 @@ import { glimpse, jsonTree } from "./jsontree.js";
 import { mediaView } from "./media.js";
 import { t } from "./preferences.js";
 import { longText } from "./text.js";
-import { fold, later } from "./widgets.js";
+import { batched, fold, later } from "./widgets.js";
 
 function statusBadge(status) {
   return h(`span.badge.is-${status}`, { title: status === "unknown" && t("unknownStatus") }, t(`status.${status}`));
@@ -38,8 +38,7 @@ async function resultView(recording, run) {
   const [{ parts, error }] = await recording.read.messages(run.resultSeq, [run.resultIndex]);
   if (error) throw new Error(error);
   const ours = parts.some((part) => part.callId === run.id) ? (part) => part.callId === run.id : (part) => part.source === "tool";
-  const shown = parts.map((part, position) => {
-    if (!ours(part)) return null;
+  const shown = batched([...parts.entries()].filter(([, part]) => ours(part)), 20, ([position, part]) => {
     const load = async () => (part.hidden ? recording.read.text(run.resultSeq, run.resultIndex, position) : part.text);
     return part.kind === "media" ? mediaView(part, load) : longText(part.text, { hidden: part.hidden, load, selector: "code", characters: 4000, lines: 40 });
   });

@@ -41,6 +41,16 @@ export function fold(selector, summary, make, open = false) {
   return details;
 }
 
+/** The elements for the first `size` items, and a button for as many more. */
+export function batched(items, size, make) {
+  function from(start) {
+    const rest = items.length - start - size;
+    const more = rest > 0 && h("button.link.rest", { onclick: () => more.replaceWith(...from(start + size)) }, t("showMore", rest));
+    return [...items.slice(start, start + size).map(make), more].filter(Boolean);
+  }
+  return from(0);
+}
+
 export function menu(label, items) {
   const choice = ([text, act]) => h("button", { onclick: () => (list.hidePopover(), act()) }, text);
   const list = h(".menu", { popover: "auto" }, items.filter(Boolean).map(choice));

@@ -132,4 +132,6 @@ def test_odd_calls_stay_text(visit):
     expect(visit(MARKUP, "3/json").locator(".content")).to_contain_text("embed me")
     expect(visit(MARKUP, "4").locator(".content .text")).to_have_text(f"not json {MARKUP}")
     expect(visit(MARKUP, "4/response").locator(".failure-line .text")).to_have_text(MARKUP)
+    expect(visit(MARKUP, "6/response").locator(".raw-stream .text")).to_have_text(MARKUP)
+    assert copied(page, "This reply") == MARKUP
     expect(visit(MARKUP, "99").get_by_role("alert")).to_contain_text("has no call 99")

@@ -86,8 +86,10 @@ def test_damage_costs_only_its_calls(visit, own_inspector, recordings):
 def test_a_20_mb_message_is_drawn_a_stretch_at_a_time(visit, own_inspector, recordings):
     """Opening it fetches only its start, and the page never holds more than the reader asked for."""
     text = "lorem ipsum\n" * 1_700_000
-    SessionBuilder(recordings / "large").add(chat_request(text), reply("chat", said("Long.")))
-    page = visit("large", "1", at=own_inspector())
+    builder = SessionBuilder(recordings / "large")
+    for content in (text, [{"type": "text", "text": f"part {number}"} for number in range(500)]):
+        builder.add(chat_request({"role": "user", "content": content}), reply("chat", said("Long.")))
+    page = visit("large", "1", at=(address := own_inspector()))
     fetched = "performance.getEntriesByType('resource').reduce((sum, entry) => sum + entry.decodedBodySize, 0)"
     assert page.evaluate(fetched) < 1_000_000
     page.click(f"text=Show more ({len(text) - 143:,} characters)")
@@ -95,3 +97,5 @@ def test_a_20_mb_message_is_drawn_a_stretch_at_a_time(visit, own_inspector, reco
     page.click(".message .to-json")
     expect(page.locator(".target .json-string").last).to_contain_text("lorem ipsum")
     assert len(page.content()) < 100_000
+    visit("large", "2", at=address).click("text=Show more (450 left)")
+    expect(page.locator('[data-at="0"] .text')).to_have_count(100)

@@ -131,6 +131,7 @@ def test_dumps(visit):
     expect(page.locator(".attempt-row")).to_contain_text("429")
     expect(page.locator(".response")).to_contain_text("keeps no wire bytes")
     expect(page.locator(".segment-line")).to_contain_text("compacted")
+    expect(page.locator(".findings")).to_contain_text("This folder has no wire bytes")
     page.keyboard.press("1")
     expect(page.locator(".message:not(.reply *) .tool-card .badge")).to_have_text(["success", "failed", "success"])
     for session, count in (("demo-session", 12), ("legacy-session", 3)):

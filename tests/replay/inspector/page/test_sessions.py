@@ -9,7 +9,7 @@ from tests.replay.inspector.stories import MARKUP, story
 
 
 def test_table_and_search(page, address):
-    """A row has the session's figures, columns sort, and a hit from any session opens its message."""
+    """A row has the session's figures, columns sort, a hit opens its message, and ids are found too."""
     page.goto(address)
     row = page.locator("tbody tr", has=page.locator('code:text-is("responses")'))
     cells = [re.compile("Fix the cart 购物车.*responses"), "test", "m", "8", "19.2k", "$0.102", re.compile(r"\d KB$")]
@@ -22,6 +22,9 @@ def test_table_and_search(page, address):
     expect(page.locator(".hit mark")).to_have_text(["Once more"] * 3)
     page.click('.hit:has-text("messages · Call 6")')
     expect(page.locator(".message.target .text")).to_have_text("Once more")
+    page.keyboard.press("Escape")
+    page.get_by_label("Search all sessions").fill("MEDIA-resp")
+    expect(page.locator(".hit mark")).to_have_text(["media-responses"])
 
 
 def test_empty_folder_then_a_session_then_deleting_it(page, own_inspector, recordings):
