@@ -32,6 +32,13 @@ def find_program(name: str) -> str:
     raise LlmfoldError(f"Cannot run {name!r}: {why}.")
 
 
+def fill_closed_streams() -> None:
+    """The event loop aborts if a file of its own gets number 0, 1 or 2. The program still finds them closed."""
+    while (number := os.open(os.devnull, os.O_RDWR)) <= 2:
+        pass
+    os.close(number)
+
+
 def _spawn(path: str, words: list[str], environment: dict[str, str]) -> subprocess.Popen[bytes]:
     try:
         if sys.platform == "win32":
@@ -69,7 +76,7 @@ if sys.platform == "win32":
         return code - (1 << 32) if code >= 1 << 31 else code  # sys.exit takes a signed number
 
 else:
-    _PASSED_ON = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
+    _PASSED_ON = [signal.Signals[f"SIG{name}"] for name in ("INT", "TERM", "HUP", "QUIT", "USR1", "USR2", "ALRM")]
 
     class _Witness:
         """Tells a signal to the whole process group, like Ctrl-C, from one to llmfold alone.
@@ -128,6 +135,7 @@ else:
         for number in _PASSED_ON:
             _handle(number, pass_on)
         _handle(signal.SIGTSTP, lambda _: None)  # we stop when the program does, and not before
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # were it ignored, the exit code would be lost
         process = _spawn(path, words, environment)
         witness = _Witness()
         started()

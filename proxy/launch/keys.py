@@ -42,6 +42,6 @@ def doubt_about(headers: MultiMapping[str], host: str, basis: Basis, usual_key: 
         return None
     if owner and (server or (basis == "borrowed" and not is_loopback(host))):
         return f"its key looks like one for {owner}, and it would have gone to {host}"
-    if usual_key is not None and not (key and key == usual_key):
+    if usual_key is not None and not (key == usual_key and key.startswith("sk-")):
         return f"{'its key does not look like one' if key else 'it has no key'} for {host}, where it would have gone"
     return None

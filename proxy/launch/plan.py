@@ -160,13 +160,15 @@ def _fall_back(endpoint: Endpoint, plan: Plan, configured: str | None, selected:
     ):
         _send_to(endpoint, configured, plan, selected)
     elif configured and not _same_server(configured, route.vendor or ""):
-        endpoint.url = route.vendor
+        endpoint.url, endpoint.suffix = route.vendor, None if route.suffix else ""
         endpoint.refusal = (
             f"llmfold's config names an upstream, which may not be meant to get the key for {endpoint.provider}. {ASK}."
         )
     else:
         endpoint.url, endpoint.basis, endpoint.login = route.vendor, "guessed", route.login
         endpoint.suffix = None if route.suffix else ""
+        if route.weakest:
+            endpoint.key = ("env", route.weakest)
         if route.key_variable:
             key = settings.first([f"env.{route.key_variable}"])
             endpoint.usual_key = str(key.value).strip() if key else ""

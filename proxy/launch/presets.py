@@ -46,6 +46,7 @@ class Route:
     variables: list[str] = field(default_factory=list)
     setting: str = ""  # the key to set, where no variable works
     keys: list[str] = field(default_factory=list)  # where its URL comes from, best first, if not just from those
+    weakest: str = ""  # the variable for a guessed vendor, so that a URL that we missed outranks the guess
     in_place: bool = False  # our address replaces that key, and not the variable, which its tools would inherit
     only_if_set: bool = False  # the variable's mere presence changes what programs do
     unless: list[str] = field(default_factory=list)  # with one of these keys set, it is left alone if it has no URL

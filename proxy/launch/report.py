@@ -49,7 +49,7 @@ class Report:
             return lines
         if of_cassette is None:
             sessions = f" in {len(self._calls):,} sessions" if len(self._calls) > 1 else ""
-            upstreams = ", ".join(list(self._upstreams)[:MAX_LISTED])
+            upstreams = ", ".join([url for url in self._upstreams if f"{url}/v1" not in self._upstreams][:MAX_LISTED])
             lines.append(f"Recorded {counted(self._calls.total(), 'call')} to {upstreams}{sessions}.")
         if self._failed:
             lines.append(f"  Failed:  {counted(self._failed, 'call')}; the last: {self._last_failure}")

@@ -11,12 +11,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
+from folding.errors import LlmfoldError
 from folding.jsonvalue import JsonObject
 from proxy.commands.ui import inspector_beside
 from proxy.config import Config, ConfigSource
 from proxy.launch.child import run_program, wait_for_reader
 from proxy.launch.environment import redirect
-from proxy.launch.plan import make_plan
+from proxy.launch.plan import Plan, make_plan
 from proxy.launch.presets import identify
 from proxy.launch.report import Report
 from proxy.launch.routes import OUTER_RUN, Routes
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from proxy.playback.player import Playback
 
 HOST = "127.0.0.1"
+NO_SERVER = "http://127.0.0.1:9/v1"  # stands in where no call can leave
 GRACE_SECONDS = 2  # for calls of processes that the program left behind
 
 
@@ -73,17 +75,29 @@ class Run:
         flags = {"upstream": options.upstream, "host": HOST, "port": options.port, "outputDir": options.directory}
         self._config = config = ConfigSource(self._file, flags, self._report.say).current()
         self._command = command = identify(words)
-        settings = Settings(command.preset, command.arguments, os.environ)
-        self._plan = make_plan(settings, config.upstream if options.upstream else None, config.upstream)
-        self._routes = Routes(self._plan, config.upstreams)
         self._session = options.session or _new_session(command.name)
-        self._flags = flags | {"upstreams": self._routes.upstreams} | (_one_session(config) if options.session else {})
         self._playback: Playback | None = None
-        if options.cassette is None:
+        if (cassette := options.cassette) is not None:
+            self._playback = open_cassette(cassette, options.record, config, pace=options.pace, no_mask=options.no_mask)
+        try:
+            self._plan = self._make_plan(Settings(command.preset, command.arguments, os.environ))
+        except BaseException:
+            if self._playback:
+                self._playback.finish(False)
+            raise
+        self._routes = Routes(self._plan, config.upstreams)
+        self._flags = flags | {"upstreams": self._routes.upstreams} | (_one_session(config) if options.session else {})
+        if not self._playback:
             prepare_output_dir(config)
-        else:
-            cassette, record = options.cassette, options.record
-            self._playback = open_cassette(cassette, record, config, pace=options.pace, no_mask=options.no_mask)
+
+    def _make_plan(self, settings: Settings) -> Plan:
+        upstream = self._config.upstream
+        try:
+            return make_plan(settings, upstream if self._options.upstream else None, upstream)
+        except LlmfoldError:
+            if not self._playback or self._playback.records:
+                raise
+            return make_plan(settings, NO_SERVER, NO_SERVER)
 
     async def __call__(self) -> int:
         """Returns the exit code."""

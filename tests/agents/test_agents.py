@@ -163,6 +163,7 @@ SETUPS = {
         GPT,
         {},
     ),
+    "aider-base": ("aider", {}, GPT, {"OPENAI_API_BASE": "ORIGIN/shell/v1"}),
     "aider-flag": ("aider", {}, [*GPT, "--openai-api-base", "ORIGIN/flag/v1"], SHELL),
     "aider-anthropic": ("aider", {}, ["--model", "anthropic/claude-sonnet-4-5"], SHELL),
     "aider-deepseek": (

@@ -8,10 +8,11 @@ from collections import Counter
 
 import pytest
 
+from folding.layout import RESPONSES
 from folding.locate import session_folders
 from folding.reader import Session
 from tests.agents.upstream import ANSWER, ScriptedUpstream
-from tests.builders import llmfold
+from tests.builders import eventually, llmfold
 
 AGENT = [sys.executable, "-m", "tests.agents.sdk_agent"]
 KEYS = {"OPENAI_API_KEY": "made-up-for-openai", "ANTHROPIC_API_KEY": "made-up-for-anthropic"}
@@ -43,12 +44,10 @@ def model():
         yield server
 
 
-def test_through_serve(model, serve, recordings):
-    process = serve("--upstream", model.url)
-    base = f"{process.url}/s/sdks"
+async def test_through_serve(model, serve, recordings):
+    base = serve("--upstream", model.url).url + "/s/sdks"
     printed = subprocess.check_output(AGENT, env=pointed_at(base, base))
-    process.terminate()
-    process.wait()
+    await eventually(lambda: (recordings / "sdks" / RESPONSES).read_bytes().count(b"\n") == 36)
     check(printed, recordings)
 
 

@@ -114,6 +114,23 @@ def test_a_cassette_records_then_plays_and_a_miss_fails_the_run(model, recording
     assert (len(model.seen), stored(recordings)) == (1, {})
 
 
+def test_a_server_that_is_not_certain_stops_a_cassettes_recording_but_not_its_playback(model, tmp_path, monkeypatch):
+    assert llmfold("run", "--cassette", "tapes/one", "--", *client()).returncode == 0
+    monkeypatch.delenv("OPENAI_BASE_URL")
+    (tmp_path / ".env").write_text(f"OPENAI_BASE_URL={model.url}")
+    assert llmfold("run", "--cassette", "tapes/one", "--", *client()).stdout.strip() == b"200"
+    assert b"cannot tell" in llmfold("run", "--cassette", "tapes/two", "--", *client()).stderr
+    assert (len(model.seen), os.listdir("tapes")) == (1, ["one"])
+
+
+def test_a_call_without_the_path_of_its_base_url_is_refused_and_reported(model):
+    code = CLIENT.replace('os.environ["OPENAI_BASE_URL"]', 'os.environ["OPENAI_BASE_URL"].partition("/u/")[0]')
+    result = llmfold("run", "--", sys.executable, "-c", code, "{}", text=True)
+    assert (result.stdout, model.seen) == ("400\n", [])
+    assert result.stderr.startswith("llmfold: A call was not sent: the program left out the path")
+    assert "No call arrived" not in result.stderr
+
+
 def test_the_inspector_is_announced_before_the_program_starts():
     result = llmfold("run", "--ui", "--", sys.executable, "-c", "exit('started')", text=True)
     assert result.returncode == 1

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")
 # Prints each signal, and ends on SIGUSR2. llmfold passes signals on in order, so that one comes last.
 LISTENER = """
 import os, signal
-watched = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR2}
+watched = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGALRM, signal.SIGUSR2}
 signal.pthread_sigmask(signal.SIG_BLOCK, watched)
 print("ready", os.isatty(0) and os.tcgetpgrp(0) == os.getpgrp(), flush=True)
 while (number := signal.sigwait(watched)) != signal.SIGUSR2:
@@ -36,7 +36,7 @@ def start(code, **options):
 
 
 @pytest.mark.parametrize("send", ["kill", "killpg"])
-@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP", "SIGALRM"])
 def test_a_signal_to_llmfold_or_its_group_arrives_once(send, name):
     with start(LISTENER) as process:
         process.stdout.readline()
@@ -92,10 +92,27 @@ def test_open_files_limits_and_ignored_signals_are_inherited():
         assert (result.stdout, pipe.read()) == (b"200 True\n", b"open")
 
 
-def test_a_missing_interpreter_is_named_as_the_cause(tmp_path):
+@pytest.mark.parametrize(
+    "prepare",
+    [lambda: os.close(0), lambda: os.close(2), lambda: signal.signal(signal.SIGCHLD, signal.SIG_IGN)],
+    ids=["no input", "no standard error", "SIGCHLD ignored"],
+)
+def test_output_and_exit_code_survive_an_unusual_parent(prepare):
+    result = subprocess.run([*RUN, "print('own'); exit(3)"], preexec_fn=prepare, stdout=subprocess.PIPE)
+    assert (result.returncode, result.stdout) == (3, b"own\n")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("#!/no/such/python\n", "the interpreter on its #! line is missing"),
+        ("echo\n", "it has no #! line, and is not a program for this system"),
+    ],
+)
+def test_a_script_that_cannot_start_has_its_cause_named(tmp_path, text, cause):
     script = tmp_path / "agent"
-    script.write_text("#!/no/such/python\n")
+    script.write_text(text)
     script.chmod(0o700)
     result = llmfold("run", "--", script, text=True)
     assert result.returncode == 2
-    assert result.stderr == f"llmfold: Cannot run {str(script)!r}: the interpreter on its #! line is missing.\n"
+    assert result.stderr == f"llmfold: Cannot run {str(script)!r}: {cause}.\n"

@@ -130,6 +130,7 @@ async def test_the_configs_upstream_gets_no_key_of_another_provider():
     assert await launch.checked_target("OPENAI_BASE_URL", {}) == f"{A}/x"
     with pytest.raises(Refusal, match="--upstream"):
         await launch.checked_target("ANTHROPIC_BASE_URL", {})
+    assert launch.target("ANTHROPIC_BASE_URL", "/v1/messages") == f"{ANTHROPIC}/v1/messages"  # as a cassette has it
     assert Launch("app", configured=A, OPENAI_BASE_URL=B).target("OPENAI_BASE_URL") == B
     assert Launch("claude", configured=A, LLMFOLD_UPSTREAM=A).target("ANTHROPIC_BASE_URL") == A
 
@@ -148,8 +149,8 @@ ROUTER, LOCAL = "https://openrouter.ai/api/v1", "http://localhost:1/v1"
         ({}, "OPENAI_BASE_URL", OF_OPENAI, OPENAI),
         ({}, "ANTHROPIC_BASE_URL", OF_ANTHROPIC, f"{ANTHROPIC}/v1"),
         ({}, "DEEPSEEK_BASE_URL", OF_DEEPSEEK, "https://api.deepseek.com"),
-        ({"OPENAI_API_KEY": "new-shape"}, "OPENAI_BASE_URL", bearer("new-shape"), OPENAI),
-        ({"files": {".env": "OPENAI_API_KEY=new-shape"}}, "OPENAI_BASE_URL", bearer("new-shape"), OPENAI),
+        ({"OPENAI_API_KEY": "sk-new-shape"}, "OPENAI_BASE_URL", bearer("sk-new-shape"), OPENAI),
+        ({"files": {".env": "OPENAI_API_KEY=sk-new-shape"}}, "OPENAI_BASE_URL", bearer("sk-new-shape"), OPENAI),
         ({"OPENAI_BASE_URL": ROUTER}, "OPENAI_BASE_URL", OF_OPENAI, ROUTER),
         ({"OPENAI_BASE_URL": A}, "OPENAI_API_BASE", OF_OPENAI, A),
         ({"OPENAI_API_BASE": A}, "OPENAI_BASE_URL", bearer("for-a"), A),
@@ -170,6 +171,8 @@ async def test_a_key_that_fits_its_server_is_sent(options, address, headers, ser
         # As from `os.getenv("OPENAI_BASE_URL", "a default of the program's own")`.
         ("app", {}, "OPENAI_BASE_URL", bearer("ollama"), "does not look like one for api.openai.com.*--upstream"),
         ("app", {"OPENAI_API_KEY": "k"}, "OPENAI_BASE_URL", {"api-key": "azure"}, "does not look like"),
+        ("app", {"OPENAI_API_KEY": "EMPTY"}, "OPENAI_BASE_URL", bearer("EMPTY"), "does not look like"),
+        ("app", {"OPENAI_API_KEY": "sk-1"}, "OPENAI_BASE_URL", bearer("sk-2"), "does not look like"),
         ("app", {}, "OPENAI_BASE_URL", {}, "has no key"),
         ("app", {"OPENAI_API_KEY": "sk-or-x"}, "OPENAI_BASE_URL", bearer("sk-or-x"), "one for OpenRouter"),
         ("app", {}, "OPENAI_BASE_URL", OF_DEEPSEEK, "one for DeepSeek"),
@@ -218,7 +221,7 @@ def test_the_tools_that_qwen_starts_inherit_no_url_from_its_settings():
 
 async def test_an_agent_behind_a_script_gets_no_guessed_vendor():
     with pytest.raises(Refusal, match="Qwen Code"):
-        await Launch("app", OPENAI_API_KEY="k").checked_target("OPENAI_BASE_URL", bearer("k"), client="QwenCode")
+        await Launch("app").checked_target("OPENAI_BASE_URL", OF_OPENAI, client="QwenCode")
 
 
 def claude(url):
@@ -317,6 +320,12 @@ def test_qwen_keeps_the_rest_of_its_provider_entries():
     given = settings["modelProviders"]["openai"]
     assert [entry | {"baseUrl": launch.target(entry["baseUrl"])} for entry in given] == entries
     assert settings["model"]["baseUrl"] == given[1]["baseUrl"]
+
+
+def test_a_url_that_aider_gets_in_a_way_we_do_not_know_outranks_the_vendors():
+    launch = Launch(f"aider --openai-api-b {A}")  # it sets OPENAI_API_BASE from any start of that flag's name
+    assert launch.target("OPENAI_API_BASE") == OPENAI
+    assert "OPENAI_BASE_URL" not in launch.environment
 
 
 def test_aider_is_given_the_url_in_a_way_that_outranks_its_dotenv_file():
