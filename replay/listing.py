@@ -48,7 +48,7 @@ def listed(folder: Path, prices: Prices) -> Listed:
     try:
         return _listed(folder, prices)
     except (LlmfoldError, OSError) as error:
-        return Listed(folder.name, str(folder), problem=str(error))
+        return Listed(folder.name, str(folder), problem=str(error).removeprefix(f"{folder} "))
 
 
 def _lines(path: str, limit: int = -1) -> list[bytes]:
@@ -158,7 +158,14 @@ def _title(objects: str, opening: list[JsonObject]) -> str:
 
 def remove_session(folder: Path) -> None:
     check_removable(folder)
-    shutil.rmtree(folder)
+    # Windows refuses to rename a folder with an open file, so the deletion fails whole and not halfway.
+    folder = folder.resolve()
+    aside = folder.rename(folder.with_name(f".deleting-{os.urandom(4).hex()}"))
+    try:
+        shutil.rmtree(aside)
+    except OSError as error:
+        aside.rename(folder)
+        raise OSError(error.errno, error.strerror, str(folder)) from None
 
 
 def check_removable(folder: Path) -> None:

@@ -58,7 +58,8 @@ def totals_line(name: str, totals: Totals) -> list[str]:
 
 def problem_lines(problems: list[str], limit: int = 5) -> list[str]:
     shown = problems[:limit] + [f"and {len(problems) - limit:,} more"] * (len(problems) > limit)
-    return [styled(line, "red") for problem in shown for line in wrapped(f"Cannot be read: {problem}")]
+    lines = [line for problem in shown for line in wrapped(problem, 4, "  -")]
+    return [styled(line, "red") for line in ["Cannot be read, or missing:", *lines]] if problems else []
 
 
 def _row(call: Call) -> list[str]:
@@ -66,10 +67,10 @@ def _row(call: Call) -> list[str]:
     counts = (("+", changes.new_indices()), ("-", changes.disappeared_indices()), ("~", changes.rewritten))
     new = " ".join(f"{sign}{len(items)}" for sign, items in counts if items)
     failures = sum(run.status == "failed" for run in call.tool_runs)
-    marks = [call.purpose] if call.purpose else []
+    marks = ["damaged"] if call.damage else [call.purpose] if call.purpose else []
     marks += ["retry"] if call.attempts else []
     marks += ["tool failed" if len(call.tool_runs) == 1 else f"{failures} failed"] if failures else []
-    did = "damaged" if call.damage else (f"[{', '.join(marks)}] " if marks else "") + call.did
+    did = (f"[{', '.join(marks)}] " if marks else "") + call.did
     figures = [short(tokens.prompt), percent(tokens.hit_rate), short(tokens.output), money(call.cost)]
     return [
         str(call.seq),

@@ -1,11 +1,13 @@
 """`llmfold sessions`"""
 
+import os
 import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import click
 
+from folding.layout import folder_name
 from folding.locate import session_folders
 from proxy.commands.common import dir_option, json_option, output_dir
 from replay.tables import clipped, columns, money, print_lines, short, span, styled, table, with_progress
@@ -42,7 +44,14 @@ def _figures(session: "Listed", now: float) -> list[str]:
 
     age = span(now - seconds(session.updated)).replace(" ", "").replace("min", "m") if session.updated else "-"
     counts = [f"{session.calls:,}", short(session.tokens.total), money(session.cost), byte_size(session.bytes)]
-    return [session.id, session.client or "", session.model or "", *counts, age]
+    folder = os.path.basename(session.folder)  # a folder that was renamed is found by its new name
+    return [
+        session.id if folder_name(session.id) == folder else folder,
+        session.client or "",
+        session.model or "",
+        *counts,
+        age,
+    ]
 
 
 def _lines(sessions: list["Listed"]) -> Iterator[str]:

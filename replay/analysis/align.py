@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from replay.analysis.pieces import Piece
 
 Range = tuple[int, int]
+_Key = TypeVar("_Key", int, str)
 
 
 class Alignment(NamedTuple):
@@ -15,7 +16,7 @@ class Alignment(NamedTuple):
     rewritten: tuple[tuple[int, int], ...]
 
 
-def _run(old: list[int], new: list[int], i: int, j: int) -> int:
+def run_length(old: list[_Key], new: list[_Key], i: int, j: int) -> int:
     """How many keys are equal from there on. Slices compare far faster than items."""
     limit, length, step = min(len(old) - i, len(new) - j), 0, 4
     while length < limit:
@@ -30,11 +31,11 @@ def _run(old: list[int], new: list[int], i: int, j: int) -> int:
     return length
 
 
-def _nearest_match(old: list[int], new: list[int], i: int, j: int) -> Range | None:
+def nearest_match(old: list[_Key], new: list[_Key], i: int, j: int) -> Range | None:
     if min(len(old) - i, len(new) - j) < 8 and set(old[i:]).isdisjoint(new[j:]):
         return None
-    seen_old: dict[int, int] = {}
-    seen_new: dict[int, int] = {}
+    seen_old: dict[_Key, int] = {}
+    seen_new: dict[_Key, int] = {}
     for ahead in range(max(len(old) - i, len(new) - j)):
         if i + ahead < len(old):
             if old[i + ahead] in seen_new:
@@ -52,7 +53,7 @@ def _resume(old: list[int], new: list[int], i: int, j: int) -> Range | None:
 
     Of equal runs, one that reaches the old list's end: its newest message is the least likely to have gone.
     """
-    nearest = _nearest_match(old, new, i, j)
+    nearest = nearest_match(old, new, i, j)
     if nearest is None:
         return None
     places = [nearest, (i + 1, j + 1)]
@@ -60,7 +61,7 @@ def _resume(old: list[int], new: list[int], i: int, j: int) -> Range | None:
         places.append((old.index(new[j], i), j))
     with suppress(ValueError):
         places.append((i, new.index(old[i], j)))
-    runs = {place: _run(old, new, *place) for place in places}
+    runs = {place: run_length(old, new, *place) for place in places}
     return max(runs, key=lambda place: (runs[place], runs[place] > 0 and place[0] + runs[place] == len(old)))
 
 
@@ -72,7 +73,7 @@ def align(
     rewritten: list[tuple[int, int]] = []
     i = j = 0
     while True:
-        length = _run(old, new, i, j)
+        length = run_length(old, new, i, j)
         i, j = i + length, j + length
         place = _resume(old, new, i, j) if i < len(old) and j < len(new) else None
         stop_i, stop_j = place or (len(old), len(new))

@@ -1,6 +1,7 @@
 """Two calls compared, down to the changed characters."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from itertools import zip_longest
@@ -10,6 +11,7 @@ from folding.apis import Message, Part, Tool
 from folding.apis.view import spelled
 from folding.errors import LlmfoldError
 from folding.jsonvalue import Json
+from replay.analysis.align import nearest_match, run_length
 from replay.analysis.model import Changes
 from replay.analysis.pieces import preview, respaced
 from replay.analysis.session import Analysis, Entry
@@ -18,7 +20,8 @@ Span = tuple[Literal["same", "removed", "added", "skipped"], str]
 """A stretch of a changed text. For "skipped" the text is how many unchanged characters were left out."""
 
 _AROUND = 40
-_MATCH_LIMIT = 3000  # items on one side; matching more takes too long, and they are shown as replaced
+_BEST_MATCH_LIMIT = 40_000  # pairs of items; finding the best match of more takes too long
+_WORD_LIMIT = 200_000  # characters of changed lines; more are shown as replaced
 _WORDS = re.compile(r"[A-Za-z0-9_]+|\s+|.", re.DOTALL)
 
 
@@ -152,18 +155,27 @@ def message_edits(before: Entry | None, after: Entry | None, strict: bool = Fals
     return edits
 
 
+def _equal_runs(before: list[str], after: list[str]) -> Iterator[tuple[int, int, int]]:
+    """Where each starts in the two lists, and its length. The last is empty, at their ends."""
+    if len(before) * len(after) <= _BEST_MATCH_LIMIT:
+        yield from SequenceMatcher(None, before, after).get_matching_blocks()
+        return
+    i = j = 0
+    while place := nearest_match(before, after, i, j):
+        length = run_length(before, after, *place)
+        yield *place, length
+        i, j = place[0] + length, place[1] + length
+    yield len(before), len(after), 0
+
+
 def _matched(before: list[str], after: list[str], finer: bool) -> list[Span]:
-    if max(len(before), len(after)) > _MATCH_LIMIT * (10 if finer else 1):
-        return [("removed", "".join(before)), ("added", "".join(after))]
     spans: list[Span] = []
-    for op, i, i_stop, j, j_stop in SequenceMatcher(None, before, after).get_opcodes():
-        old, new = "".join(before[i:i_stop]), "".join(after[j:j_stop])
-        if op == "equal":
-            spans.append(("same", old))
-        elif finer and op == "replace":
-            spans += _trimmed(old, new, by_line=False)
-        else:
-            spans += [("removed", old), ("added", new)]
+    i = j = 0
+    for start, other_start, length in _equal_runs(before, after):
+        old, new = "".join(before[i:start]), "".join(after[j:other_start])
+        spans += _trimmed(old, new, by_line=False) if finer and old and new else [("removed", old), ("added", new)]
+        i, j = start + length, other_start + length
+        spans.append(("same", "".join(before[start:i])))
     return spans
 
 
@@ -172,12 +184,14 @@ def _trimmed(before: str, after: str, by_line: bool) -> list[Span]:
     old, new = before[start : len(before) - end], after[start : len(after) - end]
     if by_line:
         middle = _matched(old.splitlines(keepends=True), new.splitlines(keepends=True), finer=True)
-    elif len(old) + len(new) > _MATCH_LIMIT * 10:
+    elif len(old) + len(new) > _WORD_LIMIT:
         middle = [("removed", old), ("added", new)]
     else:
         middle = _matched(_WORDS.findall(old), _WORDS.findall(new), finer=False)
         kept = sum(len(text.strip()) for kind, text in middle if kind == "same")
         if 3 * kept < min(len(old), len(new)):  # two different texts, which share only spaces and small words
+            if start + end < 4 < min(len(old), len(new)):  # and their ends by chance
+                return [("removed", before), ("added", after)]
             middle = [("removed", old), ("added", new)]
     return [("same", before[:start]), *middle, ("same", before[len(before) - end :])]
 

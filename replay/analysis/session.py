@@ -19,6 +19,8 @@ from replay.analysis.replies import describe, outcome_of, pair_results, reply_fa
 from replay.analysis.sizes import measure, turn_of
 from replay.analysis.sources import SUMMARY, classify
 from replay.analysis.threads import Threads, prompt_of, purpose_of, spawner
+from replay.tables import ranges
+from replay.terminal import counted
 
 Progress = Callable[[list[StoredCall]], Iterable[StoredCall]]
 
@@ -197,8 +199,13 @@ class Analysis:
     @property
     def problems(self) -> list[str]:
         """What could not be read, or was never stored."""
-        lost = [f"{self.session.lost_calls} calls could not be stored"] if self.session.lost_calls else []
-        return [*self.session.problems, *(call.damage for call in self.calls if call.damage), *lost]
+        lost = [f"{counted(count, 'call')} could not be stored"] if (count := self.session.lost_calls) else []
+        by_cause: dict[str, list[int]] = {}
+        for call in self.calls:
+            if call.damage:
+                by_cause.setdefault(call.damage.removeprefix(f"call {call.seq}: "), []).append(call.seq)
+        damaged = [f"call{'s' * (len(seqs) > 1)} {ranges(seqs)}: {cause}" for cause, seqs in by_cause.items()]
+        return [*self.session.problems, *damaged, *lost]
 
     def totals(self, calls: list[Call] | None = None) -> Totals:
         calls = self.calls if calls is None else calls
@@ -256,7 +263,7 @@ class Analysis:
         else:
             value = self.parameter(seq, "input")
             path, message = "", stored.api.head({"input": value}).prompt or Message("user", ())
-        return Entry(path, value, message, [_source_of(piece, message, part) for part in message.parts])
+        return Entry(path, value, message, _sources_of(piece, message))
 
     def system(self, seq: int) -> Entry | None:
         """A request's system prompt, where it stands outside the message list."""
@@ -266,7 +273,7 @@ class Analysis:
         message = api.head({api.system_key: value}).system
         if not (message and context.system):
             return None
-        return Entry("", value, message, [_source_of(context.system, message, part) for part in message.parts])
+        return Entry("", value, message, _sources_of(context.system, message))
 
     def tools(self, seq: int) -> tuple[Tool, ...]:
         context = self.context(seq)
@@ -276,13 +283,18 @@ class Analysis:
         return self._contexts.resolved(self.session.call(seq).request["top"].get(name))
 
 
-def _source_of(piece: Piece, message: Message, part: Part) -> tuple[Source, str]:
-    if part.kind == "tools":
-        return "tools", ""
-    digest = hash(respaced(part.text) if part.kind == "tool-call" else part.text)
-    same = [fact for fact in piece.facts if fact.digest == digest and fact.call_id == part.call_id]
-    same = same or [fact for fact in piece.facts if fact.source == "user"]  # a string that held an injection too
-    return (same[0].source, same[0].category) if same else classify(message.role, part, "", True)
+def _sources_of(piece: Piece, message: Message) -> list[tuple[Source, str]]:
+    by_content = {(fact.digest, fact.call_id): fact for fact in reversed(piece.facts)}
+    mixed = next((fact for fact in piece.facts if fact.source == "user"), None)  # a string with an injection in it
+
+    def source(part: Part) -> tuple[Source, str]:
+        if part.kind == "tools":
+            return "tools", ""
+        digest = hash(respaced(part.text) if part.kind == "tool-call" else part.text)
+        fact = by_content.get((digest, part.call_id), mixed)
+        return (fact.source, fact.category) if fact else classify(message.role, part, "", True)
+
+    return list(map(source, message.parts))
 
 
 def _said(context: Context) -> str:

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
+from folding.apis.view import objects_in, text_of
 from replay.analysis.context import Context
 from replay.analysis.growth import Weight, Weights, weight_of
 from replay.analysis.model import Finding, ToolRun
@@ -36,9 +37,8 @@ def _unused_tools(analysis: Analysis) -> Iterator[Finding]:
         holders: list[Toolset | Piece] = [context.tools, *context.opening] if context.tool_names else []
         for holder in holders:
             offers[holder].append(context)
-        for block in (context.stored.response or {}).get("blocks", ()):
-            if type(block) is dict and block.get("type") == "hosted-tool":
-                called.add(str(block.get("name")))
+    for stored in analysis.session.calls:  # hosted tools, and the replies to damaged requests, have no runs
+        called.update(text_of(block.get("name")) for block in objects_in((stored.response or {}).get("blocks")))
     sizes: Counter[str] = Counter()
     loads = []
     seqs: set[int] = set()

@@ -212,6 +212,22 @@ def test_a_damaged_session_gives_what_can_be_read(recordings, name):
     run("explain", "s", "--fail-on", "cache-break", code=1)
 
 
+@pytest.mark.damages_store
+def test_one_fault_is_told_once(recordings):
+    """With all the calls that it costs, whose replies are still shown."""
+    path = record(recordings / "s").folder / "objects.jsonl"
+    path.write_bytes(path.read_bytes().replace(b'"Fix the', b"Fix the"))
+    (problem,) = run("explain", "s", "--json")["problems"]
+    assert problem.startswith("calls 1-2: object ")
+    assert run("replay", "s", "--summary").count('[damaged] "Done."') == 2
+
+
+def test_a_renamed_session_is_listed_by_a_name_that_finds_it(recordings):
+    """Its stored id no longer does."""
+    record(recordings / "old").folder.rename(recordings / "new")
+    assert run("explain", run("sessions").splitlines()[1].split()[0], "--json")["totals"]["calls"] == 2
+
+
 def test_an_empty_session_and_an_empty_folder(recordings):
     """Each gets a plain answer."""
     assert "No sessions" in run("sessions")

@@ -38,3 +38,10 @@ def test_spans_rebuild_both_texts(seed):
             position += len(text)
         rebuilt += text if kind != "removed" else ""
     assert (position, rebuilt) == (len(before), "".join(after))
+
+
+def test_long_texts_with_many_changes():
+    """Every other line of 20,000 has one changed character, and each is found."""
+    before, after = ("".join(f"row {n}: {mark if n % 2 else 'x'}\n" for n in range(20_000)) for mark in "ab")
+    changed = [span for span in spans_of(before, after) if span[0] in ("removed", "added")]
+    assert changed == [("removed", "a"), ("added", "b")] * 10_000
