@@ -117,7 +117,8 @@ def _taken_by_flag(plan: Plan, selected: str | None) -> list[Endpoint]:
 def _send_to(endpoint: Endpoint, url: str | None, plan: Plan, selected: str | None) -> None:
     route = endpoint.route or plan.settings.preset.routes.get(endpoint.provider) or Route()
     endpoint.url, endpoint.suffix = url, route.suffix
-    endpoint.basis = "named" if endpoint.provider == (selected or "openai") or endpoint.found else "borrowed"
+    meant = selected or ("openai" if all(each.route for each in plan.endpoints) else None)
+    endpoint.basis = "named" if endpoint.provider == meant or endpoint.found else "borrowed"
 
 
 def _follow(endpoint: Endpoint, found: Found, plan: Plan, *, in_use: bool) -> None:

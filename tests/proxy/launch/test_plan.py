@@ -135,6 +135,14 @@ async def test_the_configs_upstream_gets_no_key_of_another_provider():
     assert Launch("claude", configured=A, LLMFOLD_UPSTREAM=A).target("ANTHROPIC_BASE_URL") == A
 
 
+def claude(url):
+    return {"env": {"ANTHROPIC_BASE_URL": url}}
+
+
+def opencode(**urls):
+    return {"provider": {name: {"options": {"baseURL": url}} for name, url in urls.items()}}
+
+
 def bearer(key):
     return {"Authorization": f"Bearer {key}"}
 
@@ -180,6 +188,13 @@ async def test_a_key_that_fits_its_server_is_sent(options, address, headers, ser
         ("app", {"upstream": FLAG}, "ANTHROPIC_BASE_URL", OF_ANTHROPIC, "flag.test. Set ANTHROPIC_BASE_URL"),
         ("app", {"upstream": FLAG}, "DEEPSEEK_BASE_URL", OF_DEEPSEEK, "Set DEEPSEEK_BASE_URL"),
         ("opencode", {"upstream": FLAG}, "ANTHROPIC_BASE_URL", OF_ANTHROPIC, "Set ANTHROPIC_BASE_URL"),
+        (
+            "opencode",
+            {"upstream": FLAG, "files": {"opencode.json": opencode(a=A)}},
+            "OPENAI_BASE_URL",
+            OF_OPENAI,
+            "Set OPENAI_BASE_URL",
+        ),
         ("claude", {"upstream": ROUTER}, "ANTHROPIC_BASE_URL", bearer("sk-ant-oat01-x"), "a key for that server"),
         ("app", {"configured": ROUTER}, "OPENAI_BASE_URL", {"chatgpt-account-id": "1"}, "one for OpenAI"),
         # As from `urljoin(base_url, "/v1/…")`.
@@ -222,14 +237,6 @@ def test_the_tools_that_qwen_starts_inherit_no_url_from_its_settings():
 async def test_an_agent_behind_a_script_gets_no_guessed_vendor():
     with pytest.raises(Refusal, match="Qwen Code"):
         await Launch("app").checked_target("OPENAI_BASE_URL", OF_OPENAI, client="QwenCode")
-
-
-def claude(url):
-    return {"env": {"ANTHROPIC_BASE_URL": url}}
-
-
-def opencode(**urls):
-    return {"provider": {name: {"options": {"baseURL": url}} for name, url in urls.items()}}
 
 
 @pytest.mark.parametrize(
