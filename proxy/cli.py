@@ -40,7 +40,15 @@ def cli() -> None:
     """
 
 
+def _fill_closed_streams() -> None:
+    """The event loop aborts if a file of its own gets number 0, 1 or 2. A child still finds them closed."""
+    for name in ("stdin", "stdout", "stderr"):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, "r" if name == "stdin" else "w"))  # noqa: SIM115
+
+
 def main() -> None:
+    _fill_closed_streams()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

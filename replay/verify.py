@@ -20,6 +20,7 @@ class Verdict:
     objects: int = 0
     requests: int = 0
     responses: int = 0
+    lost_calls: int = 0  # that a writer could not store
     exact: bool = False  # whether there were wire bytes to prove
     bad_calls: dict[int, str] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
@@ -30,6 +31,7 @@ class Verdict:
 
     def to_json(self) -> JsonObject:
         counts = {"objects": self.objects, "requests": self.requests, "responses": self.responses}
+        counts["lostCalls"] = self.lost_calls
         bad = [{"seq": seq, "problem": problem} for seq, problem in self.bad_calls.items()]
         return {"ok": self.ok, **counts, "exactBytes": self.exact, "badCalls": bad, "problems": self.problems}
 
@@ -40,7 +42,8 @@ class Verdict:
             return [*self.problems, *self.bad_calls.values(), f"FAILED: {bad}{others}."]
         proof = "byte for byte" if self.exact else "by canonical hash (the folder has no wire bytes)"
         calls = f"{counted(self.requests, 'request')}, {counted(self.responses, 'response')}"
-        return [f"OK: {calls} and {counted(self.objects, 'object')} verified {proof}."]
+        lost = f" {counted(self.lost_calls, 'more call')} could not be stored." if self.lost_calls else ""
+        return [f"OK: {calls} and {counted(self.objects, 'object')} verified {proof}.{lost}"]
 
 
 class _Texts:
@@ -73,7 +76,7 @@ class _Texts:
 class _Verifier:
     def __init__(self, session: Session) -> None:
         self.session = session
-        self.verdict = Verdict(problems=list(session.problems))
+        self.verdict = Verdict(lost_calls=session.lost_calls, problems=list(session.problems))
         self.good_objects: set[str] = set()
         self.canonical = _Texts(lambda ref: canonical(session.objects.value(ref[:HASH_LENGTH])))
         self.spelled = _Texts(session.objects.spelling)

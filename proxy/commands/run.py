@@ -31,7 +31,7 @@ def command(words: tuple[str, ...], **options: Any) -> None:
       llmfold run -- claude
       llmfold run --upstream http://localhost:11434/v1 -- node app.js
     """
-    from proxy.launch.child import fill_closed_streams, find_program
+    from proxy.launch.child import find_program
 
     if not words:
         raise LlmfoldError("Name a program to record, as in `llmfold run -- python agent.py`.")
@@ -40,7 +40,6 @@ def command(words: tuple[str, ...], **options: Any) -> None:
             raise LlmfoldError(f"--{name} is empty.")
     if options["session"] and options["cassette"] is not None:
         raise LlmfoldError("--session and --cassette both say where calls go. Give one of them.")
-    fill_closed_streams()
     path = find_program(words[0])
 
     from proxy.launch.runner import Options, Run

@@ -32,13 +32,6 @@ def find_program(name: str) -> str:
     raise LlmfoldError(f"Cannot run {name!r}: {why}.")
 
 
-def fill_closed_streams() -> None:
-    """The event loop aborts if a file of its own gets number 0, 1 or 2. The program still finds them closed."""
-    while (number := os.open(os.devnull, os.O_RDWR)) <= 2:
-        pass
-    os.close(number)
-
-
 def _spawn(path: str, words: list[str], environment: dict[str, str]) -> subprocess.Popen[bytes]:
     try:
         if sys.platform == "win32":

@@ -99,3 +99,13 @@ def test_dsh_llm_dump_folders_open(name, calls):
     assert (verdict.ok, verdict.exact, verdict.requests, verdict.responses) == (True, False, calls, calls)
     for call in session.calls:
         assert len(session.request_value(call)["messages"]) == call.request["messageCount"]
+
+
+def test_lost_calls_are_counted_beside_a_good_verdict(tmp_path):
+    """What is there is sound, but it is not all."""
+    builder = SessionBuilder(tmp_path / "s")
+    builder.add(BODIES[0], chat_stream("Hi"))
+    with builder.writer.transaction() as writer:
+        writer.add_loss(0, 3)
+    verdict = verify(builder.read())
+    assert verdict.ok and verdict.lines()[0].endswith("3 more calls could not be stored.")
