@@ -47,13 +47,14 @@ class _New:
 class Playback:
     def __init__(self, cassette: Cassette, config: Config, *, pace: str | None, mask: bool) -> None:
         self._cassette, self._pace, self._mask = cassette, pace, mask
+        self.records = cassette.records
         try:
             self._tape = Tape(cassette.session, config.playback)
         except BaseException:
             cassette.release()
             raise
         self._splitter = Splitter()
-        # One thread keeps parsing off the event loop, and repeats in their order of arrival.
+        # While recording, one thread keeps parsing away from live streams, and repeats in their order of arrival.
         self._worker = ThreadPoolExecutor(1, "playback")
         self._tally = report.Tally()
         self._proxy: Proxy | None = None
@@ -72,10 +73,13 @@ class Playback:
         call.recorded = False
         if tunnel.is_upgrade(request):
             tunnel.refuse_responses_socket(call)
-            if self._cassette.records:
+            if self.records:
                 return await self._relay(request, call)
         await read_body(request, call)
-        found = await asyncio.get_running_loop().run_in_executor(self._worker, self._look_up, call)
+        if self.records:
+            found = await asyncio.get_running_loop().run_in_executor(self._worker, self._look_up, call)
+        else:
+            found = self._look_up(call)
         if isinstance(found, Miss):
             sentence = report.miss_sentence(call, found)
             if call.method not in ("HEAD", "OPTIONS"):  # clients send these to warm a connection up
@@ -98,7 +102,7 @@ class Playback:
         met = tape.keys.hider.met
         if tape.session and (stored := tape.take(keyed, call.route.upstream.name)):
             return _Hit(stored, *restored(*tape.session.response_body(stored), met.originals))
-        if not self._cassette.records:
+        if not self.records:
             return tape.miss(pieces, keyed)
         self._cassette.prepare()
         masked = masked_body(pieces, keyed.view, body) if self._mask else body

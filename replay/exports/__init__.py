@@ -14,6 +14,8 @@ class Format(NamedTuple):
     media_type: str
 
 
+_SEAM = 32  # a placeholder may lie across two pieces
+
 FORMATS = {
     "markdown": Format("markdown", ".md", "text/markdown; charset=utf-8"),
     "html": Format("html", ".html", "text/html; charset=utf-8"),
@@ -25,9 +27,10 @@ FORMATS = {
 
 def write(name: str, job: "Export") -> Iterator[bytes]:
     """The export, piece by piece. Afterwards `job.masker` counts the secrets that it would have held."""
-    shown: set[bytes] = set()
+    shown, tail = set[bytes](), b""
     for chunk in import_module(f"replay.exports.{FORMATS[name].module}").write(job):
-        shown |= job.masker.placed_in(chunk)
+        shown |= job.masker.placed_in(chunk) | job.masker.placed_in(tail + chunk[:_SEAM])
+        tail = chunk[-_SEAM:]
         yield chunk
     if name != "html":  # its data is packed, so all that was read counts
         job.masker.masked = shown

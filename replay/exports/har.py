@@ -1,20 +1,21 @@
 """`har`: HTTP Archive 1.2, with the bodies as they were sent and received."""
 
 import base64
-import re
+import codecs
+from collections import deque
 from collections.abc import Iterator
 from http.client import responses
 from importlib.metadata import version
-from urllib.parse import unquote_plus, urlsplit
+from urllib.parse import unquote_plus
 
 from folding.errors import LlmfoldError
-from folding.jsonvalue import JsonObject, dumps
+from folding.jsonvalue import Json, JsonObject, dumps
 from folding.reader import Session, StoredCall
 from replay.exports.job import Export
 
 NOT_RECORDED = "[not recorded]"
 
-_ENDS_IN_VERSION = re.compile(r"/v\d+[a-z0-9]*(?:/[^/]+)?$")
+_SLICE = 3 << 16  # whole groups of base64
 _COMMON = {"httpVersion": "HTTP/1.1", "cookies": [], "headersSize": -1}
 
 
@@ -27,24 +28,42 @@ def _headers(wire: JsonObject) -> list[JsonObject]:
     ]
 
 
+def _slices(body: bytes) -> Iterator[bytes]:
+    return (body[start : start + _SLICE] for start in range(0, len(body), _SLICE))
+
+
 def _content(body: bytes, wire: JsonObject, encoding_key: str) -> JsonObject:
-    media_type = wire.get("headers", {}).get("content-type") or ""
+    """Its `text` comes in slices, since a large body as one JSON string takes many times its size."""
+    content = {"mimeType": wire.get("headers", {}).get("content-type") or ""}
     try:
-        return {"mimeType": media_type, "text": body.decode()}
+        if not body.isascii():
+            deque(codecs.iterdecode(_slices(body), "utf-8"), 0)
     except UnicodeError:
-        return {"mimeType": media_type, "text": base64.b64encode(body).decode(), encoding_key: "base64"}
+        return content | {"text": (base64.b64encode(part).decode() for part in _slices(body)), encoding_key: "base64"}
+    return content | {"text": codecs.iterdecode(_slices(body), "utf-8")}
+
+
+def _spelled(value: Json) -> Iterator[bytes]:
+    if isinstance(value, Iterator):
+        yield b'"'
+        yield from (dumps(text)[1:-1] for text in value)
+        yield b'"'
+    elif isinstance(value, dict):
+        nested = {key: item for key, item in value.items() if isinstance(item, dict | Iterator) and item}
+        yield dumps({key: item for key, item in value.items() if key not in nested})[:-1]
+        for key, item in nested.items():
+            yield b",%b:" % dumps(key)
+            yield from _spelled(item)
+        yield b"}"
 
 
 def _request(session: Session, call: StoredCall) -> JsonObject:
     wire, body = call.wire, session.request_bytes(call)
-    path = wire["path"]
-    if _ENDS_IN_VERSION.search(urlsplit(wire["upstream"]).path):
-        path = re.sub(r"^/v1(?=/|$)", "", path)
     query = wire.get("query", [])
     spelled = "&".join(f"{name}={value or ''}" for name, value in query if name)
     return {
         "method": wire["method"],
-        "url": wire["upstream"] + path + "?" * bool(spelled) + spelled,
+        "url": call.url + "?" * bool(spelled) + spelled,
         **_COMMON,
         "headers": _headers(wire),
         "queryString": [
@@ -96,9 +115,9 @@ def write(job: Export) -> Iterator[bytes]:
     for call in job.calls:
         entry = None
         with job.despite_damage(call):
-            entry = dumps(_entry(job.session, call))
+            entry = _entry(job.session, call)
         if entry:
             yield separator
-            yield entry
+            yield from _spelled(entry)
             separator = b",\n"
     yield b"\n]}}\n"

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 
 from folding import layout
@@ -55,6 +56,7 @@ class MaskedSession(Session):
         self._stored = Session(folder)
         self._masker = masker
         self._sha256 = RequestHasher("sha256")
+        self._reply = lru_cache(1)(lambda index: masker.reply(*self._stored.response_body(self._stored.calls[index])))
         rows = masker if masker.learn(self._stored) else Unmasked()
         vars(self).update(vars(self._stored))
         self.info = masker.value(self.info)
@@ -88,4 +90,4 @@ class MaskedSession(Session):
             return self._fill(Frame.from_json(call.wire["frame"]), refs)
 
     def response_body(self, call: StoredCall) -> tuple[bytes, Chunks]:
-        return self._masker.reply(*self._stored.response_body(self._stored.calls[call.index]))
+        return self._reply(call.index)

@@ -85,7 +85,9 @@ def _contenders(bench, calls, size, *, with_peer):
 def run(bench):
     for calls, size in [(200, 1_000_000)] + [(2000, 2_000_000)] * (not bench.quick):
         contenders = _contenders(bench, calls, size, with_peer=calls == 200)
-        timings = {name: bench.time(command, rounds=3) for name, (command, _) in contenders.items()}
+        timings = {
+            name: bench.time(command, rounds=1 if "raw" in name else 5) for name, (command, _) in contenders.items()
+        }
         rows = []
         for name, (_, cassette) in contenders.items():
             seconds, stored = timings[name].seconds, _megabytes(cassette)

@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 
 from folding.jsonvalue import Json, JsonObject
 
-_GROUP_BYTES = 16 << 20
+_GROUP_BYTES = 8 << 20
 _STAMP = b"llmfold"
 _TYPES = {
     "text": pa.string(),

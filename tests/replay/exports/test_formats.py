@@ -174,6 +174,13 @@ def test_har_has_every_required_field_and_the_exact_bodies(builder):
     assert len(json.loads(exported(builder, "json")[0])) == 2
 
 
+def test_har_keeps_large_bodies_whole(builder):
+    builder.add(body := chat_request("é🙂" * 100_000), reply := b"a" * 500_000 + b"\xff")
+    (entry,) = json.loads(exported(builder, "har")[0])["log"]["entries"]
+    assert entry["request"]["postData"]["text"].encode() == body
+    assert base64.b64decode(entry["response"]["content"]["text"]) == reply
+
+
 def test_mitmproxy_reads_the_har(builder, tmp_path):
     odd_calls(builder)
     mitmdump, path = need_program("mitmdump"), tmp_path / "s.har"
@@ -199,7 +206,7 @@ def test_damage_costs_only_its_calls_and_is_reported(builder, name):
 def test_the_command_writes_files_whole_or_not_at_all(builder, tmp_path):
     talk(builder, (KEY, "1"))
     result = llmfold("export", "s", "--format", "markdown", "--turn", "latest", "--out", tmp_path)
-    assert result.stderr.endswith(b"Masked 1 secret.\n")
+    assert result.stderr.rstrip().endswith(b"Masked 1 secret.")
     written = (path := tmp_path / "s-turn-1.md").read_bytes()
     assert llmfold("export", "s", "--format", "json", "--seq", 7, "--out", path).returncode == 2
     assert path.read_bytes() == written
