@@ -1,12 +1,8 @@
 """The parts of a curl command that sends a recorded request again. The page adds the body and the quoting."""
 
-import re
-from urllib.parse import urlsplit
-
 from folding.jsonvalue import JsonObject
 from folding.reader import StoredCall
 
-_VERSIONED = re.compile(r"/v\d+[a-z0-9]*(?:/[^/]+)?$")
 _LEFT_TO_CURL = ("accept-encoding", "content-length")
 # Their values are never stored, so the command takes the key from $API_KEY.
 _KEY_HEADERS = {
@@ -26,17 +22,10 @@ def curl_head(call: StoredCall) -> JsonObject | None:
     left_out = _LEFT_TO_CURL if wire.get("encoded") else (*_LEFT_TO_CURL, "content-encoding")
     kept = {"content-type": "application/json"} if wire.get("length") else {}
     kept |= {name: value for name, value in headers.items() if value is not None and name not in left_out}
+    query = "&".join(f"{name}={value}" for name, value in wire.get("query", ()) if value is not None)  # as encoded
     return {
         "method": wire["method"],
-        "url": _url(wire),
+        "url": f"{call.url}?{query}" if query else call.url,
         "headers": [f"{name}: {value}" for name, value in kept.items() if not name.startswith("@")],  # @ names a file
         "keyHeader": next((start for name, start in _KEY_HEADERS.items() if name in headers), None),
     }
-
-
-def _url(wire: JsonObject) -> str:
-    base, path = wire["upstream"].rstrip("/"), wire["path"]
-    if _VERSIONED.search(urlsplit(base).path) and f"{path}/".startswith("/v1/"):
-        path = path[3:]
-    query = "&".join(f"{name}={value}" for name, value in wire.get("query", ()) if value is not None)  # as encoded
-    return f"{base}{path}?{query}" if query else f"{base}{path}"

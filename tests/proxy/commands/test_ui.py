@@ -56,6 +56,12 @@ async def test_it_ends_with_the_proxy_however_that_ends(serve, tmp_path, end):
     await eventually(lambda: is_closed(address))
 
 
+def test_the_empty_page_names_the_port_of_its_proxy(serve):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    assert asked(address_from(serve("--ui", "--port", port)), "settings")["proxyPort"] == str(port)
+
+
 def test_it_serves_while_the_program_of_run_lives(recordings, tmp_path):
     done = tmp_path / "done"
     program = f"import os, time\nwhile not os.path.exists({str(done)!r}): time.sleep(0.01)"
