@@ -9,6 +9,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.builders import ROOT
 from tests.needs import need, need_program, opt_in
 
@@ -42,7 +44,7 @@ class Stage:
         return result.stdout
 
 
-def build(folder):
+def build(folder, **arguments):
     stages = {}
     installer = {name: value for name, value in os.environ.items() if re.match("PIP_|SSL_|REQUESTS_CA", name)}
     for line in re.findall(r"(?m)^[A-Z].*", (ROOT / "Dockerfile").read_text().replace("\\\n", "")):
@@ -52,7 +54,7 @@ def build(folder):
             stage = stages[words[-1]] = Stage(folder / f"stage-{len(stages)}")
         elif instruction in ("ARG", "ENV"):
             pairs = [word.replace("${PATH}", stage.variables["PATH"]).split("=", 1) for word in words]
-            stage.variables.update(pairs)
+            stage.variables.update((name, arguments.get(name, value)) for name, value in pairs)
         elif instruction == "WORKDIR":
             stage.workdir = rest
             stage.path(".").mkdir()
@@ -71,16 +73,17 @@ def build(folder):
 
 
 @opt_in("image")
-def test_the_image_records_as_any_user_on_a_read_only_root(tmp_path):
+@pytest.mark.parametrize("extras", ["", "[otel,parquet]"])
+def test_the_image_records_as_any_user_on_a_read_only_root(tmp_path, extras):
     """With variables alone, it passes its health check, records a call, and exits 0 on SIGTERM."""
     need(os.geteuid() == 0, "root, to change user")
-    image = build(tmp_path)
+    image = build(tmp_path, EXTRAS=extras)
     settings, volume = image.settings, image.path(image.settings["VOLUME"])
     assert not settings["USER"].startswith(("0", "root"))
     serve, health = shlex.join(settings["ENTRYPOINT"] + settings["CMD"]), shlex.join(settings["HEALTHCHECK"])
     printed = image.run(
         TRIAL.format(serve=serve, health=health),
-        {"LLMFOLD_UPSTREAM": "http://127.0.0.1:8000/v1"},
+        {"LLMFOLD_UPSTREAM": "http://127.0.0.1:8000/v1", "LLMFOLD_OTLP_ENDPOINT": extras and "http://127.0.0.1:4318"},
         ["--unshare-net", "--bind", volume, settings["VOLUME"], "--remount-ro", "/"],
         ["setpriv", "--reuid=54321", "--regid=54321", "--clear-groups", "--no-new-privs"],
         input=(ROOT / "tests" / "deploy" / "first_call.py").read_text(),
@@ -88,4 +91,5 @@ def test_the_image_records_as_any_user_on_a_read_only_root(tmp_path):
     )
     assert '"status": "ok"' in printed and "OK: 1 request" in printed
     assert (volume / "first").stat().st_uid == 54321
-    assert json.loads((volume / "log").read_text().splitlines()[-1])["event"] == "call"
+    assert [json.loads(line)["event"] for line in (volume / "log").read_text().splitlines()].count("call") == 1
+    print(f"{sum(path.lstat().st_size for path in image.root.rglob('*')) / 1e6:.0f} MB above the base image")

@@ -83,6 +83,21 @@ async def test_logs_hold_no_content_or_credential(serve, upstream, client, log_f
         assert (bad["status"], bad["code"], bad["record"]) == (400, "bad_thing", "stored")
 
 
+async def test_an_unread_log_holds_up_neither_calls_nor_ctrl_c(serve, upstream, client, recordings):
+    """With its pipe full, the proxy still stores every call, and cuts the open one long before the set time."""
+    ConfigFile.find().update({"shutdownSeconds": 3600})
+    process = serve("--upstream", upstream.url, "--log-format", "json")
+    url = f"{process.url}/s/s{CHAT}"
+    for _ in range(250):
+        await (await client.post(url, data=chat_request("a", model="m" * 200))).read()
+    upstream.respond = lambda _, writer: writer.write(http_head()) or asyncio.Event().wait()
+    async with client.post(url, data=chat_request("open")):
+        process.send_signal(signal.SIGINT)
+        await eventually(lambda: process.poll() is not None)
+    assert process.returncode == 0 and process.stdout.read().count('"call"') < 250
+    assert sum(bool(call.response) for call in Session(recordings / "s").calls) == 251
+
+
 async def test_the_metrics_port_forwards_nothing(serve, upstream, client):
     """It has the two pages, for any `Host`."""
     ConfigFile.find().update({"metricsPort": 0})
