@@ -2,13 +2,14 @@
 
 import json
 import os
+import re
 import sys
 
 import pytest
 
 from tests.agents.sandbox import AGENTS, Sandbox
 from tests.agents.upstream import ANSWER, NOTES, READ, ScriptedUpstream
-from tests.builders import CHAT, chat_request, llmfold
+from tests.builders import CHAT, ROOT, chat_request, llmfold
 from tests.needs import opt_in
 
 SDK_AGENT = """
@@ -81,9 +82,10 @@ async def test_serve_records_and_then_plays(serve, upstream, client, cassette):
 
 
 @opt_in("agents")
-@pytest.mark.parametrize(("name", "rules"), [("claude", {"ignore": ["metadata.user_id"]})])
-def test_a_real_coding_agent(tmp_path, cassette, name, rules):
-    (config := tmp_path / "rules.json").write_text(json.dumps({"playback": rules}))
+@pytest.mark.parametrize("name", ["claude", "codex", "opencode"])
+def test_a_real_coding_agent_with_the_rules_of_the_manual(tmp_path, cassette, name):
+    rules = re.search(rf"(?im)^\| {name} .*`(.*)`", (ROOT / "docs" / "playback.md").read_text("utf-8"))[1]
+    (config := tmp_path / "rules.json").write_text(json.dumps({"playback": json.loads(rules)}))
     command, flags = AGENTS[name].command(READ), ["--cassette", cassette, "--config", config]
     with Sandbox(tmp_path) as box:
         recorded = box.record(command, "--upstream", box.origin if name == "claude" else box.url, *flags)
