@@ -49,13 +49,14 @@ class Playback:
         self._cassette, self._pace, self._mask = cassette, pace, mask
         self.records = cassette.records
         try:
-            self._tape = Tape(cassette.session, config.playback)
+            self._tape = Tape(cassette.session)
         except BaseException:
             cassette.release()
             raise
         self._splitter = Splitter()
         # While recording, one thread keeps parsing away from live streams, and repeats in their order of arrival.
         self._worker = ThreadPoolExecutor(1, "playback")
+        self._indexed = self._worker.submit(self._tape.use, config.playback)  # while the program starts
         self._tally = report.Tally()
         self._proxy: Proxy | None = None
 
@@ -92,6 +93,7 @@ class Playback:
         return await send(request, call, found.stored, found.body, found.chunks, paced=paced)
 
     def _look_up(self, call: Call) -> _Hit | _New | Miss:
+        self._indexed.result()
         tape, body = self._tape, _decoded(call)
         if call.config.playback != tape.rules:
             tape.use(call.config.playback)

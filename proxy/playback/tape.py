@@ -46,11 +46,16 @@ def _is_playable(call: StoredCall) -> bool:
 
 
 class Tape:
-    def __init__(self, session: Session | None, rules: Rules) -> None:
+    """Making one checks the rows. `use` then does the slow part, which cannot fail."""
+
+    def __init__(self, session: Session | None) -> None:
         self.session = session
         self.played: set[int] = set()
         self.aliases: Aliases = {}
-        self.use(rules)
+        for call in session.calls if session else ():
+            with reading(call):
+                if session and not call.wire.get("truncated"):
+                    from_cassette(session, call, [], {})
 
     def use(self, rules: Rules) -> None:
         self.rules, self.keys = rules, Keys(rules)
@@ -59,8 +64,7 @@ class Tape:
         self._left: dict[bytes, dict[str, list[StoredCall]]] = {}  # by provider, the next one last
         for call, messages in self.session.histories() if self.session else ():
             if self.session and messages is not None and not call.wire.get("truncated"):
-                with reading(call):
-                    keyed = self.keys.key(from_cassette(self.session, call, messages, self.aliases))
+                keyed = self.keys.key(from_cassette(self.session, call, messages, self.aliases))
                 suffix = keyed.messages[keyed.shared :]
                 self._recorded.append(_Recorded(call, keyed.target, keyed.fields, keyed.shared, suffix))
                 self._by_key.setdefault(keyed.key, []).append(call)

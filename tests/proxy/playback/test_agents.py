@@ -9,7 +9,7 @@ import pytest
 
 from tests.agents.sandbox import AGENTS, Sandbox
 from tests.agents.upstream import ANSWER, NOTES, READ, ScriptedUpstream
-from tests.builders import CHAT, ROOT, chat_request, llmfold
+from tests.builders import CHAT, ROOT, SessionBuilder, chat_request, llmfold
 from tests.needs import opt_in
 
 SDK_AGENT = """
@@ -65,6 +65,10 @@ def test_a_bad_start_gets_one_line_and_no_program(tmp_path, cassette):
     cassette.mkdir(parents=True)
     (cassette / "requests.jsonl").write_text("<<<<<<< HEAD\n")
     assert "is damaged" in refused()
+    (cassette / "requests.jsonl").unlink()
+    SessionBuilder(cassette).add(chat_request("a"), b"{}")
+    (rows := cassette / "requests.jsonl").write_bytes(rows.read_bytes().replace(b'"method"', b'"mithod"'))
+    assert "call 1: its row is damaged" in refused()
     (tmp_path / "rules.json").write_text(json.dumps({"playback": {"mask": ["("]}}))
     assert "not a regular expression" in refused("--config", tmp_path / "rules.json")
 
