@@ -132,7 +132,9 @@ class _Handler(BaseHTTPRequestHandler):
         whole, events = spell(wire.Reply(name, request.get("model"), *next_step(request), *tokens))
         return self._send(200, whole, events if request.get("stream") else None)
 
-    do_GET = do_POST
+    def do_GET(self):
+        """A WebSocket is turned down as llmfold does it, and is not among the requests seen."""
+        return self._send(426, {}) if "Upgrade" in self.headers else self.do_POST()
 
     def _send(self, status, document, events=None):
         self.send_response(status)
