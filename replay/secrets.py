@@ -68,9 +68,8 @@ _CURL_USER = re.compile(rb" -(?:u|-user) \\*[\"']?[\w.@-]{1,64}:(?P<password>[\w
 _TELEGRAM = re.compile(rb":(?<=\d{8}:)(?P<bot>AA[\w-]{33})")
 
 _TOKEN = re.compile(_TOKEN_TEXT)
-_VALUE = re.compile(
-    rb"%b(?:\\++/(?:%b)?)*+" % (_TOKEN_TEXT, _TOKEN_TEXT)
-)  # PHP escapes a slash, also in JSON inside JSON
+# PHP escapes a slash, also in JSON inside JSON.
+_VALUE = re.compile(rb"%b(?:\\++/(?:%b)?)*+" % (_TOKEN_TEXT, _TOKEN_TEXT))
 _BETWEEN_ESCAPES = re.compile(rb"\\+/|([^\\]+)")
 _PASSWORD = re.compile(rb"(?![$%{<])[!#-&(-Z^_a-~]{8,256}+(?!\w|\\+/)")
 _BARE_PASSWORD = re.compile(rb"(?![$%{<])[!#-%*+\--:=?-Z^_a-z~]{8,256}+(?![(\[\w]|\\+/)")
@@ -80,8 +79,8 @@ _SECRET_KEY = re.compile(
     rb"|[A-Z0-9]_|[?&])\Z"
 )
 _NO_SECRET = re.compile(
-    rb"(?:(?:cache|public|pub|idempotency|primary|foreign|partition|sort|object|row|hash|host|group|mon|hot)[ _-]?key"
-    rb"|(?:page|next|continuation|sync|cursor)[_-]?token|[a-z](?:pass|sig))\Z"
+    rb"(?:(?:cache|public|pub|idempotency|partition|sort|object)[ _-]?key"
+    rb"|(?:page|next|continuation|sync|cursor)[_-]?token|(?:by|com)pass)\Z"
 )
 _NO_SECRET_SUFFIX = re.compile(
     rb"[_-](?:ids?|name|path|file|dir|url|uri|type|arn|hash|sha\d*|digest|fingerprint|env|ref|version|request)\Z"
@@ -196,9 +195,8 @@ def _named(data: bytes, found: re.Match[bytes], offset: int) -> Iterator[Secret]
     if sure:
         is_secret = _is_mixed(text) or len(_CHANGE.findall(text[:256])) > 5
     else:
-        is_field = (
-            name == b"key" and found[0][3:4] in b"\\\"'" and before.endswith((b'"', b"'"))
-        )  # as in a list of keys and values
+        # "key" alone, in quotes, usually belongs to a list of keys and values.
+        is_field = name == b"key" and found[0][3:4] in b"\\\"'" and before.endswith((b'"', b"'"))
         is_named = telling or (name != b"basic" and not is_field and (found["assigned"] or b" is" in found[0]))
         is_secret = bool(is_named) and text[0] not in b"/~" and _is_random(text)
     for part in _BETWEEN_ESCAPES.finditer(data, *value.span()) if is_secret else ():

@@ -28,6 +28,8 @@ NAMED = [
     "client_secret: '{}'",
     "https://example.com/?key={}&a=1",
     "AUTH_TOKEN={}",
+    "COSMOS_PRIMARY_KEY={}",
+    "user: a\npass: {}",
     "SECRET_KEY_BASE={}",
     "tool --api-key {} --verbose",
     "<apiKey>{}</apiKey>",

@@ -189,7 +189,7 @@ def s3(tmp_path, monkeypatch):
     }
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
-    flags = "-s3 -ip=127.0.0.1 -s3.port.iceberg=0 -master.telemetry=false -master.raftHashicorp -volume.max=100"
+    flags = "-s3 -ip=127.0.0.1 -s3.port.iceberg=0 -master.telemetry=false -master.peers=none -volume.max=100"
     flags += " -master.volumeSizeLimitMB=16 -volume.minFreeSpace=0 -filer.localSocket=f.sock -s3.localSocket=s.sock"
     command = [weed, f"-logdir={data}", "server", "-dir=.", *flags.split(), *(f"{n}={p}" for n, p in ports.items())]
     with subprocess.Popen(command, cwd=data, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
