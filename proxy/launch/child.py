@@ -129,10 +129,10 @@ else:
             _handle(number, pass_on)
         _handle(signal.SIGTSTP, lambda _: None)  # we stop when the program does, and not before
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # were it ignored, the exit code would be lost
-        process = _spawn(path, words, environment)
-        witness = _Witness()
-        started()
+        witness = _Witness()  # first, so that it misses no signal that the program gets
         try:
+            process = _spawn(path, words, environment)
+            started()
             while os.WIFSTOPPED(status := (await asyncio.to_thread(os.waitpid, process.pid, os.WUNTRACED))[1]):
                 # The shell watches only us. A full-screen program reads Ctrl-Z as a key, and stops just itself.
                 if os.WSTOPSIG(status) == signal.SIGTSTP or _in_foreground():
