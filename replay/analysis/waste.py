@@ -1,5 +1,6 @@
 """Tokens that bought nothing: unused tools, repeated work and failed attempts."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
@@ -13,6 +14,7 @@ from replay.analysis.session import Analysis
 from replay.terminal import byte_size, counted
 
 _SMALL_RESULT = 200  # bytes; shorter results are acknowledgements, which are meant to repeat
+_BRIDGED = re.compile(r'\{\s*"name":\s*"([^"]+)",\s*"arguments"')  # a tool that is called through another
 _Number = TypeVar("_Number", int, float)
 
 
@@ -38,9 +40,12 @@ def _unused_tools(analysis: Analysis) -> Iterator[Finding]:
         for holder in holders:
             offers[holder].append(context)
     for stored in analysis.session.calls:  # hosted tools, and the replies to damaged requests, have no runs
-        called.update(text_of(block.get("name")) for block in objects_in((stored.response or {}).get("blocks")))
+        for block in objects_in((stored.response or {}).get("blocks")):
+            called.add(text_of(block.get("name")))
+            if bridged := _BRIDGED.match(text_of(block.get("arguments"))):
+                called.add(bridged[1])
     sizes: Counter[str] = Counter()
-    loads = []
+    loads, largest = [], 0
     seqs: set[int] = set()
     for holder, contexts in offers.items():
         unused = [
@@ -52,7 +57,9 @@ def _unused_tools(analysis: Analysis) -> Iterator[Finding]:
             weight = Weight()
             for context in contexts:
                 weight = weight.plus(weight_of(context))
-            loads.append(weight.of(sum(fact.bytes for fact in unused)))
+            size = sum(fact.bytes for fact in unused)
+            loads.append(weight.of(size))
+            largest = max(largest, size)
             sizes |= {fact.category: fact.bytes for fact in unused}
             seqs.update(context.call.seq for context in contexts)
     if sizes:
@@ -64,7 +71,7 @@ def _unused_tools(analysis: Analysis) -> Iterator[Finding]:
             known_sum(tokens for tokens, _ in loads),
             True,
             known_sum(cost for _, cost in loads),
-            f"{byte_size(sizes.total())} a call, for {_listed(name for name, _ in sizes.most_common())}",
+            f"{byte_size(largest)} a call, for {_listed(name for name, _ in sizes.most_common())}",
             "Leave out the tools that this task does not need.",
         )
 

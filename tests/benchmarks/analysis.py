@@ -56,8 +56,8 @@ def explaining(bench, text):
         ratio = [f"{checker:.2f}", f"1/{checker / took.seconds:.1f}"] if checker else ["", ""]
         rows.append([name, f"{took.seconds:.2f}", f"{took.megabytes:.0f}", *ratio])
     if not bench.quick:
-        took = bench.time_llmfold("explain", bench.long_session(10_000, 40_000_000), rounds=1)
-        rows.append(["Appending, ten times as long", f"{took.seconds:.2f}", f"{took.megabytes:.0f}", "", ""])
+        took = bench.time_llmfold("explain", bench.long_session(10_000), rounds=3)
+        rows.append(["Appending, ten times the calls", f"{took.seconds:.2f}", f"{took.megabytes:.0f}", "", ""])
     header = ["Session", "Seconds", "Peak MB", "The checker's seconds", "Of the checker's"]
     bench.table("`explain` on 1,000 calls that grow to 4 MB (2 GB unfolded)", header, rows)
 

@@ -24,6 +24,13 @@ def test_unused_tools(scene, second, expected):
     assert found(scene) == expected
 
 
+def test_a_tool_that_is_called_through_another_is_used(chat):
+    """Some agents reach deferred tools through one bridge."""
+    bridged = ("call", "a", "bridge", {"name": "edit", "arguments": {}})
+    chat.run([*TASK, bridged, result("a", "ok")], tools=("bridge", "edit"))
+    assert found(chat) == {}
+
+
 @pytest.mark.parametrize(
     ("first", "again", "expected"),
     [(FILE, FILE, {"repeated-result": [3]}), (FILE, FILE + "#", {}), ("ok", "ok", {})],
