@@ -102,7 +102,8 @@ class Masker:
 
     def data(self, data: bytes) -> bytes:
         """Text of any kind. Like the other methods, it returns its very argument if that holds no secret."""
-        return spliced(data, self._splices(data))
+        masked = spliced(data, self._splices(data))
+        return data if masked is data else spliced(masked, self._splices(masked))  # one may have hidden the next
 
     def json(self, data: bytes) -> bytes:
         """A request, or a piece of one, as it was spelled."""

@@ -82,12 +82,20 @@ def _contenders(bench, calls, size, *, with_peer):
     return found
 
 
+def _timings(bench, contenders, rounds):
+    """In turns, so that a busy moment costs all alike. One round is enough for the slow one."""
+    runs = {name: [] for name in contenders}
+    for number in range(rounds):
+        for name, (command, _) in contenders.items():
+            if not number or "raw" not in name:
+                runs[name].append(bench.time(command, rounds=1))
+    return {name: sorted(each, key=lambda timing: timing.seconds)[len(each) // 2] for name, each in runs.items()}
+
+
 def run(bench):
     for calls, size in [(200, 1_000_000)] + [(2000, 2_000_000)] * (not bench.quick):
         contenders = _contenders(bench, calls, size, with_peer=calls == 200)
-        timings = {
-            name: bench.time(command, rounds=1 if "raw" in name else 5) for name, (command, _) in contenders.items()
-        }
+        timings = _timings(bench, contenders, 5 if calls == 200 else 3)
         rows = []
         for name, (_, cassette) in contenders.items():
             seconds, stored = timings[name].seconds, _megabytes(cassette)

@@ -185,3 +185,7 @@ def test_a_reply_that_names_a_secret_late_hides_it_early_too():
     deltas = [{"reasoning": piece} for piece in in_pieces(PLAIN)] + [{"content": f"token={PLAIN}"}]
     masked = Masker().reply(events({"choices": [{"delta": delta}]} for delta in deltas))[0]
     assert not any(piece.encode() in masked for piece in in_pieces(PLAIN))
+
+
+def test_a_key_that_another_secret_runs_into():
+    assert KEY[8:] not in Masker().text(f"dapi{'a1' * 16}{KEY}")
