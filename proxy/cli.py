@@ -1,5 +1,6 @@
 """The `llmfold` command. Only the module of the command that is called gets imported."""
 
+import gc
 import io
 import os
 import sys
@@ -48,6 +49,7 @@ def _fill_closed_streams() -> None:
 
 
 def main() -> None:
+    gc.set_threshold(20_000)  # imports and parsed JSON make many objects, and few cycles
     _fill_closed_streams()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

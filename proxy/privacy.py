@@ -24,7 +24,10 @@ _HEADERS = frozenset(
 )
 _RATE_LIMIT = re.compile(r"(?:x|anthropic)-ratelimit-(?:[a-z-]+-)?(?:limit|remaining|reset)(?:-[a-z-]+)?")
 _QUERY = frozenset(
-    ["api-version", "beta", "stream", "starting_after", "include", "include[]", "limit", "order", "after"]
+    """
+    api-version alt beta stream model purpose include include[] limit order page after before after_id before_id
+    starting_after
+    """.split()
 )
 # They describe the connection, not the call. A host name in an error is no secret.
 _UNSTORED = frozenset(["host", "connection", "keep-alive", "transfer-encoding", "content-length"])

@@ -16,7 +16,6 @@ Result = TypeVar("Result")
 def run_loop(main: Coroutine[Any, Any, Result]) -> Result:
     sys.setswitchinterval(0.0005)  # the recorder's thread gives way to the relay this soon
     gc.freeze()  # what the imports made need not be scanned again
-    gc.set_threshold(20_000)
     reuse_freed_memory()
     if sys.platform == "win32":
         return asyncio.run(main)
