@@ -76,7 +76,7 @@ def _label(message: HeavyMessage) -> str:
     return SOURCE_NAMES[message.source] if is_generic else message.category
 
 
-def _growth(growth: Growth) -> Iterator[str]:
+def _growth(growth: Growth, everything: bool) -> Iterator[str]:
     chart, peak = _chart(growth.bytes, columns() - 50), max(growth.bytes)
     yield f"{styled('Growth', 'bold')} {chart} {byte_size(growth.bytes[0])} to {byte_size(peak)} at call {growth.peak}"
     rows = [
@@ -98,7 +98,7 @@ def _growth(growth: Growth) -> Iterator[str]:
             "-" if m.tokens is None else f"~{short(m.tokens)}",
             money(m.cost),
         ]
-        for m in growth.heaviest[:3]
+        for m in growth.heaviest[: None if everything else 3]
     ]
     yield from table(("Costliest messages", "Call>", "Sent>", "Tokens>", "Cost>"), rows, flexible=[0], indent=3)
 
@@ -114,7 +114,7 @@ def explanation_lines(explanation: Explanation, everything: bool = False) -> Ite
     if explanation.growth.calls and not explanation.cache_breaks:
         yield "No cache breaks." if findings else "No cache breaks and no waste found."
     if explanation.growth.calls:
-        yield from ("", *_growth(explanation.growth))
+        yield from ("", *_growth(explanation.growth, everything))
     else:
         yield "There is no conversation to explain."
     for note in explanation.notes:

@@ -182,7 +182,7 @@ class Pieces:
             self.name_tool(part.call_id, part.name)
             text = respaced(text)
         source, category = classify(role, part, self.tool_name(part), leading)
-        shown = "" if source == "model" or part.kind == "media" else _gist(text)
+        shown = "" if part.kind == "media" or (source, part.kind) == ("model", "opaque") else _gist(text)
         status = tool_status(part) if part.kind == "tool-result" else "unknown"
         mark = mark_of(text, part.call_id) if source in ("model", "tool") else 0
         return Fact(part.kind, source, category, size_of(text), hash(text), part.call_id, shown, status, mark)

@@ -20,7 +20,8 @@ def parse(*chunks):
         (b": data: no\n\n\n\nretry: 5\n\nevent: alone\n\n", []),
         (b"event: data: x\ndata: a\n\n", [(b"data: x", b"a")]),
         (b"\xef\xbb\xbfdata: a\r\rdata: last", [(b"", b"a"), (b"", b"last")]),
-        (b'error: {"code":1}\n\n{\n"error": 2}\n', [(b"error", b'{"code":1}'), (b"", b'{\n"error": 2}\n')]),
+        (b'error: {"code":1}\n\n{\n"error": 2}\n', [(b"error", b'{"code":1}'), (b"", b'{\n"error": 2}')]),
+        (b'{"a":1}\n\n\n', [(b"", b'{"a":1}')]),
     ],
 )
 def test_fields(stream, events):

@@ -41,6 +41,8 @@ def _message(api, item):
             "content": item[1][0] if len(item[1]) == 1 else [{"type": part, "text": t} for t in item[1]],
         }
     if kind == "assistant":
+        if api == "responses":
+            return {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": item[1]}]}
         return {"role": "assistant", "content": item[1]}
     if kind == "call":
         _, call_id, name, arguments = item

@@ -15,7 +15,8 @@ import pytest
 
 from tests.builders import llmfold
 from tests.needs import need, need_program, opt_in
-from tests.replay.breakers import BREAKERS, HARMLESS, SUB_AGENT, child, parent, with_trailing_clock
+from tests.replay import scenes
+from tests.replay.breakers import BREAKERS, HARMLESS, SUB_AGENT, SYSTEM, child, parent, with_trailing_clock
 
 pytestmark = opt_in("llama")
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -50,10 +51,10 @@ def llama():
 
 @pytest.fixture
 def breaks(llama, serve):
-    def record(*bodies):
+    def record(*bodies, api="chat"):
         proxy = serve("--upstream", f"{llama}/v1")
         for body in bodies:
-            post(f"{proxy.url}/s/s/v1/chat/completions", body)
+            post(f"{proxy.url}/s/s{scenes.PATHS[api]}", body)
         proxy.terminate()
         proxy.wait()
         return json.loads(llmfold("explain", "s", "--json").stdout)["cacheBreaks"]
@@ -86,6 +87,18 @@ def test_a_clock_at_the_end(breaks):
     """The fix that we recommend passes."""
     second = with_trailing_clock(child(HARMLESS["nothing"]), "09:14:36")
     assert breaks(with_trailing_clock(parent(), "09:14:07"), second) == []
+
+
+@pytest.mark.parametrize(("api", "path"), [("responses", "instructions"), ("messages", "system")])
+@pytest.mark.parametrize("time", [":07", ":36"])
+def test_a_clock_on_the_other_apis(breaks, api, path, time):
+    """It is found where it moves, and not where it stands still."""
+    first = [scenes.user("Count the jars on these shelves: " + ", ".join(map(str, range(40))))]
+    second = [*first, scenes.said("Forty."), scenes.user("And without the first?")]
+    limit = {"max_tokens" if api == "messages" else "max_output_tokens": 2}
+    calls = ((first, SYSTEM), (second, SYSTEM.replace(":07", time)))
+    found = breaks(*(scenes.request(api, history, system, (), **limit) for history, system in calls), api=api)
+    assert [(b["verdict"], b["cause"], b["path"]) for b in found] == [("confirmed", "clock", path)] * (time != ":07")
 
 
 def test_eviction(llama, breaks):
