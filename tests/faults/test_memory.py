@@ -57,9 +57,7 @@ async def test_a_50_mb_body_takes_under_200_mb(start, upstream, recordings, mess
     assert server.peak_megabytes() < (200 if messages <= 10_000 else 300)  # a known miss: each takes about 1 KB
     if FULL:
         await eventually(lambda: server.megabytes() < before + 20)
-    print(
-        f"{messages} messages: peak {server.peak_megabytes():.0f} MB, {before:.0f} MB before, {server.megabytes():.0f} MB after"
-    )
+    print(f"{messages} messages: {before:.0f} MB, peak {server.peak_megabytes():.0f}, then {server.megabytes():.0f}")
 
 
 async def test_compression_bombs_cost_bounded_memory(start, upstream, recordings):
