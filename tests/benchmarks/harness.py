@@ -47,12 +47,12 @@ class Bench:
             PYTHONPATH=str(ROOT),
         )
 
-    def _long_session(self, calls=1000, size=4_000_000):
-        """The folder of a chat session whose requests grow to `size` bytes."""
+    def _long_session(self, calls=1000):
+        """The folder of a chat session whose requests grow to 4 MB."""
         text = Text(self.seed)
         builder = SessionBuilder(self.folder / "long" / f"{calls}-calls")
         previous = 0
-        for body in growing_requests(text, calls, size):
+        for body in growing_requests(text, calls, 4_000_000):
             builder.add(body, b"".join(chat_reply(text, prompt=len(body) // 4, cached=previous // 4)))
             previous = len(body)
         return builder.folder

@@ -110,7 +110,7 @@ def run(bench):
     sessions = {"1,000 calls, 2 GB unfolded": (bench.long_session, 1000)}
     if not bench.quick:
         sessions["The same on Messages, with a clock in the prompt"] = lambda: with_a_clock(bench), 1000
-        sessions["10,000 calls, 200 GB unfolded"] = lambda: bench.long_session(10_000, 40_000_000), 10_000
+        sessions["10,000 calls, 20 GB unfolded"] = lambda: bench.long_session(10_000), 10_000
     code = "".join(Text(seed).take(5_000_000) for seed in range(4))
     contents = {
         "20 MB of code": [code],

@@ -6,7 +6,7 @@ FLAGS = [["--verify"], ["--summary"], ["--seq", "900"], ["--seq", "900", "--raw"
 def run(bench):
     folder = bench.long_session()
     checker = bench.checker(folder)
-    tenfold = None if bench.quick else bench.long_session(10_000, 40_000_000)
+    tenfold = None if bench.quick else bench.long_session(10_000)
     rows = [["The Node.js checker", f"{checker:.2f}", "1", "", "", ""]] if checker else []
     for flags in FLAGS:
         usual = bench.time_llmfold("replay", folder, *flags)
