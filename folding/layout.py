@@ -3,8 +3,11 @@
 import hashlib
 import os
 import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import BinaryIO
 
 from folding.errors import LlmfoldError
 from folding.jsonvalue import Json, JsonObject, dumps, loads
@@ -18,6 +21,7 @@ LOSSES = "losses.jsonl"
 BODIES = "bodies.zst"
 INFO = "session.json"
 LOCK = ".lock"
+FILES = (OBJECTS, REQUESTS, RESPONSES, LOSSES, BODIES, INFO, LOCK)
 
 _PLAIN_NAME = re.compile(r"(?!(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|$))(?!\.)[a-z0-9._-]{1,120}(?<!\.)")
 
@@ -54,16 +58,22 @@ def make_output_dir(folder: Path) -> None:
     replace_file(folder / ".gitignore", b"*\n")
 
 
-def replace_file(path: Path, content: bytes) -> None:
+@contextmanager
+def replacing(path: Path, opener: Callable[[str, int], int] | None = private) -> Iterator[BinaryIO]:
     """Readers see the old content or the new, never a part."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    draft = path.with_name(f".{os.urandom(8).hex()}")  # process ids repeat across containers
     try:
-        with open(draft, "wb", opener=private) as file:
-            file.write(content)
+        with open(draft, "wb", opener=opener) as file:
+            yield file
         draft.replace(path)
-    except OSError:
-        draft.unlink(missing_ok=True)
-        raise
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
+def replace_file(path: Path, content: bytes) -> None:
+    with replacing(path) as file:
+        file.write(content)
 
 
 def read_info(folder: Path) -> JsonObject | None:

@@ -35,10 +35,12 @@ def find_session(output_dir: Path, name: str) -> Path:
     if len(matches) == 1:
         return matches[0]
     if matches:
-        examples = ", ".join(ids[folder] for folder in matches[:5])
+        examples = ", ".join(ids[folder] for folder in matches[:5]) + (", …" if len(matches) > 5 else "")
         raise LlmfoldError(f"{len(matches)} sessions start with {name!r}: {examples}. Give more of the id.")
     if os.path.isdir(name):
         raise LlmfoldError(f"{name} is not a session: it has no {layout.REQUESTS}.")
+    if os.path.isfile(name):
+        raise LlmfoldError(f"{name} is a file. A session is the folder that holds {layout.REQUESTS}.")
     if not folders:
         raise LlmfoldError(f"No session {name!r}: {output_dir} has no recordings. Try `llmfold demo`, or --dir.")
     raise LlmfoldError(f"No session {name!r} in {output_dir}. `llmfold sessions` lists them.")

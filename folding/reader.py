@@ -10,12 +10,15 @@ from urllib.parse import urlsplit
 from folding import layout
 from folding.address import target_path
 from folding.apis import Api, api_named
+from folding.apis.view import object_of, objects_in
 from folding.bodies import Chunks, unpack
 from folding.errors import DamagedError, LlmfoldError
 from folding.frame import Frame, Ref
 from folding.jsonvalue import Json, JsonObject, loads
 from folding.objects import Objects
-from folding.rows import Log, has_types, parse_request, parse_row
+from folding.rows import Log, has_types, parse_request, parse_row, ref_in
+
+_NO_WIRE = "dsh-llm-dump wrote this folder, and it keeps no wire bytes."
 
 
 @dataclass(slots=True, eq=False)
@@ -40,6 +43,15 @@ class StoredCall:
     @property
     def response_wire(self) -> JsonObject:
         return (self.response or {}).get("wire") or {}
+
+    @property
+    def blocks(self) -> list[JsonObject]:
+        return objects_in((self.response or {}).get("blocks"))
+
+    @property
+    def failure(self) -> JsonObject:
+        """Empty unless the call ended in an error or was aborted."""
+        return object_of(object_of((self.response or {}).get("reason")).get("failure"))
 
     @property
     def url(self) -> str:
@@ -157,7 +169,7 @@ class Session:
     def request_bytes(self, call: StoredCall) -> bytes:
         """The body as the client sent it, proved by its hash."""
         if not call.wire:
-            raise LlmfoldError("dsh-llm-dump wrote this folder, and it keeps no wire bytes.")
+            raise LlmfoldError(_NO_WIRE)
         with reading(call):
             if "body" in call.wire:
                 return self._unpack(call.wire)[0]
@@ -184,13 +196,12 @@ class Session:
         if call.response is None:
             raise LlmfoldError(f"Call {call.seq} has no reply recorded.")
         if not call.response_wire:
-            raise LlmfoldError("dsh-llm-dump wrote this folder, and it keeps no wire bytes.")
+            raise LlmfoldError(_NO_WIRE)
         with reading(call):
             return self._unpack(call.response_wire)
 
     def _resolve(self, value: Json) -> Json:
-        ref = value.get("$dshRef") if isinstance(value, dict) else None
-        return self.objects.value(ref) if isinstance(ref, str) else value
+        return self.objects.value(ref) if (ref := ref_in(value)) else value
 
     def _text(self, frame: Frame) -> str:
         return self._fill(frame, []).decode("utf-8-sig")

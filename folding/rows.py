@@ -2,12 +2,13 @@
 
 import codecs
 import re
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 from folding.frame import HASH_LENGTH, Ref
-from folding.jsonvalue import Json, JsonObject, loads
+from folding.jsonvalue import Json, JsonObject, canonical, loads
 
 OBJECT_HEAD = b'{"h":"%b","v":'
 _OBJECT_HEAD = re.compile(rb'\{"h":"([0-9a-f]{40})","v":')
@@ -37,9 +38,10 @@ class Log:
             start = self.offset + (len(codecs.BOM_UTF8) if not self.offset and line.startswith(codecs.BOM_UTF8) else 0)
             text = line[start - self.offset :]
             whole = line.endswith(b"\n")
-            if not whole and parse_row(text) is None:
+            if not whole and b"\r" not in text and parse_row(text) is None:  # no writer of ours leaves a CR
                 return
-            self.line_number += not self.lacks_line_end
+            if not self.lacks_line_end:
+                self.line_number += 1
             self.offset, self.lacks_line_end = self.offset + len(line), not whole
             if not text.isspace():
                 yield start, text
@@ -59,6 +61,18 @@ def split_object(line: bytes) -> tuple[str, memoryview | None] | None:
         return head[1].decode(), memoryview(line)[head.end() : line.rfind(b"}")]
     row = parse_row(line)
     return (row["h"], None) if row and isinstance(row.get("h"), str) and "v" in row else None
+
+
+def ref_in(value: Json) -> Ref | None:
+    """The object that a value of `top` stands for, if any."""
+    ref = value.get("$dshRef") if isinstance(value, dict) else None
+    return ref if isinstance(ref, str) else None
+
+
+def content_crc(response: JsonObject) -> int:
+    """Covers what a response row says of its reply, however the row is spelled."""
+    said = [response.get(key) for key in ("blocks", "reason", "usage", "interrupted")]
+    return zlib.crc32(canonical([*said, response["wire"].get("status")]))
 
 
 def has_types(row: JsonObject, required: dict[str, type], optional: dict[str, type]) -> bool:

@@ -169,7 +169,8 @@ class Scanner:
         while not body.startswith(b'"', position):
             limit = min(position + WINDOWS[-1] // 4, len(body))
             for _ in range(3):  # not inside a UTF-8 character
-                limit -= limit < len(body) and body[limit] & 0xC0 == 0x80
+                if limit < len(body) and body[limit] & 0xC0 == 0x80:
+                    limit -= 1
             units = _STRING_UNITS.match(body, position, limit)  # nor inside an escape or a surrogate pair
             if not units or units.end() == position:
                 raise ValueError("not JSON")

@@ -47,7 +47,9 @@ class Split:
                 matched, checked = upto, self.ends[upto - 1]
             else:
                 step = (upto - matched) // 2
-        return matched - index - (matched > index and not _value_ends(body, checked + shift))
+        if matched > index and not _value_ends(body, checked + shift):
+            matched -= 1
+        return matched - index
 
 
 def _value_ends(body: Bytes, position: int) -> bool:
@@ -74,7 +76,7 @@ class Splitter:
         scanner, split = Scanner(body), Split(body)
         reused: dict[Split, int] = {}
         keys: set[str] = set()
-        mark, position = scanner.expect(len(codecs.BOM_UTF8) * body.startswith(codecs.BOM_UTF8), b"{")
+        mark, position = scanner.expect(len(codecs.BOM_UTF8) if body.startswith(codecs.BOM_UTF8) else 0, b"{")
         if body.startswith(b"}", scanner.skip_space(position)):
             mark, position = scanner.expect(position, b"}")
         while mark != ord("}"):

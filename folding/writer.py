@@ -15,7 +15,7 @@ from folding.bodies import Chunks, Packer
 from folding.fold import Fold, fingerprint
 from folding.frame import Ref
 from folding.jsonvalue import JsonObject, dumps
-from folding.rows import Log, parse_request, split_object
+from folding.rows import Log, content_crc, parse_request, split_object
 from folding.scan import Buffer, Bytes
 
 LOCK_SECONDS = 2
@@ -133,7 +133,9 @@ class SessionWriter:
         if receipt.echo_refs:
             wire["body"]["prefix"] = receipt.echo_refs
         head = {"seq": receipt.seq, "request": receipt.sha1, "at": layout.timestamp(response.at), "ms": response.ms}
-        self._add_row(layout.RESPONSES, {**head, **response.content, "wire": wire})
+        row = {**head, **response.content, "wire": wire}
+        wire["contentCrc32"] = content_crc(row)
+        self._add_row(layout.RESPONSES, row)
 
     def add_loss(self, at: float, calls: int) -> None:
         self._add_row(layout.LOSSES, {"at": layout.timestamp(at), "calls": calls})

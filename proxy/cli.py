@@ -10,7 +10,7 @@ from typing import cast
 import click
 
 from folding.errors import LlmfoldError
-from replay.terminal import plain
+from replay.terminal import say
 
 COMMANDS = (
     *("demo", "run", "serve"),
@@ -27,6 +27,22 @@ class _Commands(click.Group):
         if cmd_name not in COMMANDS:
             return None
         return cast(click.Command, import_module(f"proxy.commands.{cmd_name}").command)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """Wraps each first sentence, where click would cut it short."""
+        commands = filter(None, (self.get_command(ctx, name) for name in COMMANDS))
+        with formatter.section("Commands"):
+            formatter.write_dl(list(zip(COMMANDS, (each.get_short_help_str(200) for each in commands), strict=True)))
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            try:
+                return super().invoke(ctx)
+            finally:
+                sys.stdout.flush()
+        except BrokenPipeError:  # as after `| head`. click would exit 1, which means that a check failed.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sys.exit(141)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -64,5 +80,5 @@ def main() -> None:
 
 
 def _fail(message: str, code: int) -> None:
-    print(f"llmfold: {plain(message)}", file=sys.stderr)
+    say(message)
     sys.exit(code)

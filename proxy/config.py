@@ -13,7 +13,7 @@ from folding.errors import LlmfoldError
 from folding.jsonvalue import Json, JsonObject, loads
 from proxy.checks import ANY_CASE, Amount, BaseUrl, Days, Host, Name, Port, Size, check_base_url, check_host, check_port
 from proxy.playback.rules import Rules
-from proxy.settings import ConfigFile, fold_key, variable_for
+from proxy.settings import DEFAULT_PORT, ConfigFile, fold_key, variable_for
 
 MB = 1 << 20
 
@@ -49,7 +49,7 @@ class Config:
 
     output_dir: Path = field(metadata={"description": "Where recordings go."})
     host: Host = _setting("127.0.0.1", "The address to listen on. Needs a restart.")
-    port: Port = _setting(8484, "The port to listen on; 0 picks a free one. Needs a restart.")
+    port: Port = _setting(DEFAULT_PORT, "The port to listen on; 0 picks a free one. Needs a restart.")
     upstream: BaseUrl | None = _setting(None, "The base URL to forward to. Unset: OpenAI, or Anthropic.")
     upstreams: dict[str, BaseUrl] = _setting({}, "Base URLs by name, reached at `/u/NAME/v1`.")
     session_headers: list[Name] = _setting(SESSION_HEADERS, "Headers that name the session; the first wins.")

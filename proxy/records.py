@@ -14,6 +14,16 @@ from proxy.decoding import Decoded, decode
 _TRUNCATED = Cut("error", "the reply was longer than maxResponseBytes, so only its start is stored", "TRUNCATED")
 
 
+def decoded_request(call: Call) -> bytearray:
+    """Raises ValueError, with the reason, if the body cannot be decoded."""
+    if not (encoding := call.headers.get("Content-Encoding")):
+        return call.body
+    decoded = decode(call.body, [len(call.body)], encoding, call.config.max_decoded_bytes)
+    if decoded.truncated:
+        raise ValueError("it inflates past maxDecodedBytes")
+    return decoded.body
+
+
 def request_record(call: Call, writer: str) -> RequestRecord:
     route = call.route
     wire: JsonObject = {
@@ -29,21 +39,18 @@ def request_record(call: Call, writer: str) -> RequestRecord:
     record = RequestRecord(call.at, route.upstream.name, wire, call.body)
     if not call.body_complete:
         wire["truncated"], record.unsplit = True, "the request did not arrive whole"
-    if encoding := call.headers.get("Content-Encoding"):
-        try:
-            decoded = decode(call.body, [len(call.body)], encoding, call.config.max_decoded_bytes)
-            if decoded.truncated:
-                raise ValueError("it inflates past maxDecodedBytes")
-            record.body = decoded.body
-        except ValueError as error:
-            wire["encoded"], record.unsplit = True, str(error)
+    try:
+        record.body = decoded_request(call)
+    except ValueError as error:
+        wire["encoded"], record.unsplit = True, str(error)
     if call.rewrite:
         call.rewrite(record)
     call.request_bytes = len(record.body)
     return record
 
 
-def response_record(call: Call, on_fault: Callable[[Exception], None]) -> ResponseRecord:
+def _received(call: Call) -> tuple[JsonObject, Decoded, list[int]]:
+    """The reply's `wire`, its decoded body, and the milliseconds at which its chunks came."""
     wire: JsonObject = {
         "status": call.status,
         "headers": privacy.stored_headers(call, call.reply_headers),
@@ -64,17 +71,21 @@ def response_record(call: Call, on_fault: Callable[[Exception], None]) -> Respon
             wire[flag] = True
     if call.tunnelled:
         wire["notRecorded"] = "websocket"
+    return wire, decoded, [round((clock - call.clock) * 1000) for clock in clocks]
+
+
+def response_record(call: Call, on_fault: Callable[[Exception], None]) -> ResponseRecord:
+    wire, decoded, times = _received(call)
 
     def read(body: bytes | bytearray) -> Reply | None:
         try:
             content_type = call.reply_headers.get("Content-Type", "")
-            cut = _TRUNCATED if truncated else call.cut
+            cut = _TRUNCATED if "truncated" in wire else call.cut
             return assemble(call.api, body, status=call.status, content_type=content_type, cut=cut)
         except Exception as error:  # a parser's fault costs the blocks, never the bytes
             on_fault(error)
             return None
 
-    times = [round((clock - call.clock) * 1000) for clock in clocks]
     record = ResponseRecord(call.at + call.ms / 1000, call.ms, {}, wire, decoded.body, _chunks(decoded.ends, times))
     reply = read(decoded.body)
     if call.status >= 300 or reply is None or reply.interrupted:

@@ -46,6 +46,8 @@ def route(config: Config, target: str, headers: MultiMapping[str]) -> Route:
     if _PARENT_SEGMENT.search(unquote(full_path)):
         raise Refusal(400, "bad_path", "a path may not have a `..` segment.")
     session, name, path = match.groups()
+    if name and not session and path.startswith("/s/"):
+        raise Refusal(400, "bad_path", "the session comes before the upstream: /s/NAME/u/NAME/v1.")
     if name:
         name = unquote(name)
         if name not in config.upstreams:

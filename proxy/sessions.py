@@ -52,7 +52,7 @@ class AutomaticSessions:
             name = stem + time.strftime("-%Y%m%d-%H%M%S")
             if session:
                 self._by_name.pop(session.name, None)
-                name += "-next" * (name == session.name)
+                name = f"{name}-next" if name == session.name else name
             session = self._by_name[name] = _Automatic(name, now)
         self._by_client[key] = session
         if len(self._by_client) > MAX_CLIENTS:

@@ -10,6 +10,7 @@ from folding.jsonvalue import Json, JsonObject, dumps, loads
 from folding.layout import replace_file
 
 CONFIG_VARIABLE = "LLMFOLD_CONFIG"
+DEFAULT_PORT = 8484
 
 
 def variable_for(key: str) -> str:

@@ -15,6 +15,10 @@ def plain(text: object, *, keep: str = "") -> str:
     return _ACTIVE.sub(lambda found: found[0] if found[0] in keep else ascii(found[0])[1:-1], str(text))
 
 
+def say(text: str) -> None:
+    print(f"llmfold: {plain(text)}", file=sys.stderr)
+
+
 def json_bytes(value: Json) -> bytes:
     text = dumps(value, indent=True)
     if not text.isascii() or b"\x7f" in text:

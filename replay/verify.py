@@ -9,10 +9,11 @@ from folding.errors import DamagedError
 from folding.frame import HASH_LENGTH, Frame, Ref, RequestHasher
 from folding.jsonvalue import JsonObject, canonical
 from folding.reader import Session, StoredCall, reading
-from folding.rows import Log, parse_row
+from folding.rows import Log, content_crc, parse_row, ref_in
 from replay.terminal import counted
 
 _CACHE_BYTES = 128 << 20
+_SHOWN_PROBLEMS = 20
 
 
 @dataclass
@@ -39,11 +40,17 @@ class Verdict:
         if not self.ok:
             bad = f"{len(self.bad_calls):,} of {counted(self.requests, 'call')} bad"
             others = f", {counted(len(self.problems), 'other fault')}" if self.problems else ""
-            return [*self.problems, *self.bad_calls.values(), f"FAILED: {bad}{others}."]
+            more = len(self.problems) - _SHOWN_PROBLEMS
+            problems = self.problems[:_SHOWN_PROBLEMS] + ([f"… and {more:,} more; see --json"] if more > 0 else [])
+            return [*problems, *self.bad_calls.values(), f"FAILED: {bad}{others}."]
         proof = "byte for byte" if self.exact else "by canonical hash (the folder has no wire bytes)"
         calls = f"{counted(self.requests, 'request')}, {counted(self.responses, 'response')}"
-        lost = f" {counted(self.lost_calls, 'more call')} could not be stored." if self.lost_calls else ""
-        return [f"OK: {calls} and {counted(self.objects, 'object')} verified {proof}.{lost}"]
+        lines = [f"OK: {calls} and {counted(self.objects, 'object')} verified {proof}."]
+        if self.responses < self.requests:
+            lines.append(f"No reply is recorded for {counted(self.requests - self.responses, 'call')}.")
+        if self.lost_calls:
+            lines.append(f"{counted(self.lost_calls, 'more call')} could not be stored.")
+        return lines
 
 
 class _Texts:
@@ -84,8 +91,10 @@ class _Verifier:
 
     def check_objects(self) -> None:
         log = Log(self.session.folder / layout.OBJECTS)
-        if not log.path.is_file():
-            self.verdict.problems.append(f"{layout.OBJECTS} is missing")
+        # dsh-llm-dump has no session.json, and makes its responses file only with the first reply.
+        for name in [layout.OBJECTS, layout.RESPONSES] if self.session.info else [layout.OBJECTS]:
+            if not (self.session.folder / name).is_file():
+                self.verdict.problems.append(f"{name} is missing")
         for _, line in log.read_on():
             self.verdict.objects += 1
             row = parse_row(line) or {}
@@ -105,8 +114,7 @@ class _Verifier:
             raise ValueError(f"it has {len(refs)} messages, not {row['messageCount']}")
         fields: dict[str, bytes | Ref] = {}
         for key, value in row["top"].items():
-            ref = value.get("$dshRef") if isinstance(value, dict) else None
-            fields[key] = ref if isinstance(ref, str) else canonical(value)
+            fields[key] = ref_in(value) or canonical(value)
         if row.get("tools"):
             fields["tools"] = row["tools"]
         if self.canonical.digest(self.sha1, Frame.canonical(fields), refs) != row["sha1"]:
@@ -125,6 +133,8 @@ class _Verifier:
         if call.wire or call.response_wire:
             if not call.wire or not call.response_wire:
                 raise ValueError("a row has lost its `wire`")
+            if content_crc(response) != call.response_wire["contentCrc32"]:
+                raise ValueError("its response row does not match its checksum")
             try:
                 self.session.response_body(call)
             except DamagedError as error:

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import click
 
+from folding import layout
+from folding.errors import LlmfoldError
 from folding.locate import find_session
 from folding.reader import Session
 from proxy.settings import ConfigFile
@@ -24,6 +26,13 @@ def output_dir(directory: str | None) -> Path:
 
 def open_session(directory: str | None, name: str) -> Session:
     return Session(find_session(output_dir(directory), name))
+
+
+def check_outside_sessions(out: Path) -> None:
+    """One slip of tab completion must not overwrite a recording."""
+    target = out.resolve()
+    if target.name.lower() in layout.FILES and layout.is_session(target.parent):
+        raise LlmfoldError(f"{out} is part of a recording. Choose another --out.")
 
 
 def command_line(words: list[str], directory: str | None) -> str:

@@ -11,7 +11,7 @@ from folding.jsonvalue import JsonObject
 from folding.layout import timestamp
 from proxy.commands.common import config_option, dir_option, json_option
 from proxy.settings import ConfigFile
-from replay.terminal import byte_size, counted, plain, print_json
+from replay.terminal import byte_size, counted, plain, print_json, say
 
 if TYPE_CHECKING:
     from replay.retention import Expired
@@ -47,17 +47,16 @@ def command(
     from proxy.config import ConfigSource
     from replay.retention import prune
 
-    def warn(text: str) -> None:
-        print(plain(text), file=sys.stderr)
-
-    settings = ConfigSource(ConfigFile.find(config), {"outputDir": directory}, warn).current()
+    settings = ConfigSource(ConfigFile.find(config), {"outputDir": directory}, say).current()
     days = settings.retention_days if older_than is None else _days(older_than)
+    if max_size and re.fullmatch(r"[1-9]\d{0,2}(\.\d+)?", max_size.strip()):  # so few bytes would delete everything
+        raise LlmfoldError(f"--max-size needs a unit, as in {max_size.strip()}GB.")
     try:
         max_bytes = settings.retention_bytes if max_size is None else size_in_bytes(max_size)
     except ValueError as error:
         raise LlmfoldError(f"--max-size {error}.") from None
     if days is None and max_bytes is None:
-        warn("No limit is set. Give --older-than or --max-size, or set `retentionDays` or `retentionBytes`.")
+        say("No limit is set. Give --older-than or --max-size, or set `retentionDays` or `retentionBytes`.")
     verb = "Would delete" if dry_run else "Deleted"
     expired = []
     for session in prune(settings.output_dir, days, max_bytes, dry_run=dry_run):

@@ -8,8 +8,8 @@ import click
 from folding import layout
 from folding.errors import LlmfoldError
 from folding.reader import Session, StoredCall
-from proxy.commands.common import dir_option, json_option, open_session, session_argument
-from replay.terminal import json_bytes, plain, print_bytes, print_json
+from proxy.commands.common import check_outside_sessions, dir_option, json_option, open_session, session_argument
+from replay.terminal import json_bytes, plain, print_bytes, print_json, say
 
 
 @click.command()
@@ -47,11 +47,12 @@ def command(
             sys.exit(0 if ok else 1)
     call = session.call(seq)
     if seq is None and session.problems:
-        print(f"llmfold: {session.problems[-1]}; this is call {call.seq}.", file=sys.stderr)
+        say(f"{session.problems[-1]}; this is call {call.seq}.")
     body = _body(session, call, response=response, raw=raw)
-    if out is None:
+    if out is None or str(out) == "-":
         print_bytes(body)
     else:
+        check_outside_sessions(out)
         with open(out, "wb", opener=layout.private) as file:
             file.write(body)
 
@@ -79,7 +80,7 @@ def _body(session: Session, call: StoredCall, *, response: bool, raw: bool) -> b
         wire = call.response_wire if response else call.wire
         for flag, note in (("redacted", "secrets are masked"), ("truncated", "only the start was stored")):
             if wire.get(flag):
-                print(f"llmfold: in this body, {note}.", file=sys.stderr)
+                say(f"in this body, {note}.")
         return session.response_body(call)[0] if response else session.request_bytes(call)
     if response:
         from replay.reply import reply_document

@@ -108,4 +108,14 @@ def test_lost_calls_are_counted_beside_a_good_verdict(tmp_path):
     with builder.writer.transaction() as writer:
         writer.add_loss(0, 3)
     verdict = verify(builder.read())
-    assert verdict.ok and verdict.lines()[0].endswith("3 more calls could not be stored.")
+    assert verdict.ok and verdict.lines()[1] == "3 more calls could not be stored."
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [(b'"text":"Hi"', b'"text":"Ho"'), (b'"status":200', b'"status":500'), (b"\n", b"\r"), (b"", None)]
+)
+def test_changed_or_missing_response_rows_are_caught(folder, old, new):
+    """Summaries and exports show what the rows say, without reading the bodies."""
+    path = folder / layout.RESPONSES
+    path.unlink() if new is None else path.write_bytes(path.read_bytes().replace(old, new))
+    assert not verify(Session(folder)).ok

@@ -54,7 +54,7 @@ def test_a_dry_run_lists_the_same_and_deletes_nothing(aged, recordings):
     assert json.loads(llmfold("prune", *flags).stdout) == dry | {"dryRun": False}
 
 
-@pytest.mark.parametrize("flags", [["--older-than", "3M"], ["--max-size", "1,000MB"]])
+@pytest.mark.parametrize("flags", [["--older-than", "3M"], ["--max-size", "1,000MB"], ["--max-size", "10"]])
 def test_a_limit_that_could_be_misread_is_refused(aged, recordings, flags):
     """One line names the flag."""
     result = llmfold("prune", *flags)

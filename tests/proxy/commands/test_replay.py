@@ -1,9 +1,10 @@
 import json
 import os
+import subprocess
 
 import pytest
 
-from tests.builders import SessionBuilder, chat_request, chat_stream, llmfold
+from tests.builders import LLMFOLD, SessionBuilder, chat_request, chat_stream, llmfold
 from tests.needs import need_shared
 
 FIRST = b'{ "model": "m",\n "messages": [{"role": "user", "content": "\\ud83d \xf0\x9f\x99\x82 \\u001b[2J"}], "n": 1.0}'
@@ -29,6 +30,25 @@ def test_requests_and_replies_come_back(folder, tmp_path):
     assert json.loads((tmp_path / "reply").read_bytes())["choices"][0]["message"]["content"] == "Hello"
 
 
+def test_out_never_overwrites_a_recording(folder):
+    """`-` is standard output."""
+    before = (folder / "requests.jsonl").read_bytes()
+    assert llmfold("replay", folder, "--out", folder / "requests.jsonl").returncode == 2
+    assert (folder / "requests.jsonl").read_bytes() == before
+    assert llmfold("replay", folder, "--raw", "--out", "-").stdout == LAST
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows reports a closed pipe as an invalid argument")
+@pytest.mark.parametrize("flag", ["--verify", "--summary", "--raw"])
+def test_a_closed_pipe_is_no_failed_check(folder, flag):
+    """It ends quietly, with the code that a shell gives for SIGPIPE."""
+    reading, writing = os.pipe()
+    os.close(reading)
+    result = subprocess.run([*LLMFOLD, "replay", folder, flag], stdout=writing, stderr=subprocess.PIPE)
+    os.close(writing)
+    assert (result.returncode, result.stderr) == (141, b"")
+
+
 @pytest.mark.parametrize("flags", [["--seq", 1], ["--summary"]])
 def test_any_text_prints_in_any_encoding(folder, flags):
     """An emoji under a narrow encoding is no error, and an escape code stays text."""
@@ -45,6 +65,7 @@ def test_any_text_prints_in_any_encoding(folder, flags):
         (["latest", "--seq", 2, "--response"], "--raw"),
         (["latest", "--response"], "no reply recorded"),
         (["latest", "--out", "no/such/folder"], "no/such/folder"),
+        ([__file__], "is a file"),
     ],
 )
 def test_a_wrong_call_gets_one_line(folder, arguments, words):
