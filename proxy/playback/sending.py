@@ -1,6 +1,7 @@
 """Sends a recorded reply, and ends it the way it ended."""
 
 import asyncio
+import math
 import time
 from http.client import responses
 
@@ -11,15 +12,10 @@ from folding.bodies import Chunks
 from folding.reader import StoredCall
 from proxy.call import Call
 from proxy.headers import Relayed
+from replay.wire import headers_of
 
 _SLICE = 1 << 18
 _PATIENCE_SECONDS = 1
-
-
-def _headers(stored: StoredCall) -> CIMultiDict[str]:
-    wire = stored.response_wire
-    stale = ("date",) if wire.get("encoded") else ("date", "content-encoding")  # bodies are stored decoded
-    return CIMultiDict({name: str(text) for name, text in wire["headers"].items() if text and name not in stale})
 
 
 async def _until(call: Call, milliseconds: float) -> None:
@@ -33,7 +29,7 @@ async def send(
     wire, row = stored.response_wire, stored.response or {}
     abandoned = wire.get("endedBy") != "upstream" and (row.get("reason") or {}).get("kind") == "aborted"
     cut = abandoned or wire.get("broken") or wire.get("truncated") or not wire["status"]
-    headers = _headers(stored)
+    headers = CIMultiDict({name: str(text) for name, text in headers_of(wire).items() if text and name != "date"})
     response = Relayed(wire["status"] or 502, responses.get(wire["status"]), headers)
     if wire["status"]:
         if paced:
@@ -44,11 +40,7 @@ async def send(
         writer = await response.prepare(request)
         if writer and (paced or cut):
             writer.send_headers()
-        position = due = 0
-        for size, gap in chunks if paced else [(_SLICE, 0)] * -(-len(body) // _SLICE):
-            await _until(call, due := due + gap)
-            await response.write(chunk := body[position : (position := position + size)])
-            call.add_chunk(chunk)
+        await _write_body(response, call, body, chunks if paced else [(_SLICE, 0)] * math.ceil(len(body) / _SLICE))
     if not cut:
         await response.write_eof()
         return response
@@ -60,3 +52,13 @@ async def send(
     if request.transport:
         request.transport.close()  # ending the body properly would hide the break
     return response
+
+
+async def _write_body(response: web.StreamResponse, call: Call, body: bytes, chunks: Chunks) -> None:
+    position = due = 0
+    for size, gap in chunks:
+        chunk = body[position : position + size]
+        position, due = position + size, due + gap
+        await _until(call, due)
+        await response.write(chunk)
+        call.add_chunk(chunk)

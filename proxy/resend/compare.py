@@ -58,7 +58,9 @@ def _said(answer: Answer) -> str:
             paragraphs.append(f"→ {block.get('name')}({block['arguments']})")
         else:
             paragraphs.append(text if kind == "text" else f"[{kind}] {text}")
-    return "\n\n".join([*paragraphs, *([f"[error] {answer.error}"] if answer.error else [])])
+    if answer.error:
+        paragraphs.append(f"[error] {answer.error}")
+    return "\n\n".join(paragraphs)
 
 
 def _prompt(tokens: Tokens) -> str:

@@ -12,6 +12,7 @@ from proxy.config import Config
 from proxy.guards import is_loopback
 from proxy.routing import upstream_at
 from replay.masking import Masker
+from replay.wire import KEY_HEADERS
 
 USUAL_VARIABLES = {
     "api.openai.com": "OPENAI_API_KEY",
@@ -28,7 +29,6 @@ USUAL_VARIABLES = {
 }
 
 _MODEL_CALL = re.compile(r"/(?:completions|responses|messages|embeddings|count_tokens|input_tokens|compact)/?$")
-_KEY_HEADERS = ("x-api-key", "api-key", "x-goog-api-key")
 
 
 @dataclass(frozen=True)
@@ -46,12 +46,11 @@ class Destination:
             raise LlmfoldError(f"{self.variable} is not set. Set it to your key for {self.upstream.host}.")
         if not key.isascii() or not key.isprintable():
             raise LlmfoldError(f"{self.variable} holds characters that no key has.")
-        used = [name for name in ("authorization", *_KEY_HEADERS) if name in wire["headers"]]
+        used = [name for name in KEY_HEADERS if name in wire["headers"]]
         if not used or self.upstream.shown != wire["upstream"] or self.variable == "ANTHROPIC_API_KEY":
-            used = [
-                "x-api-key" if "anthropic-version" in wire["headers"] or wire["api"] == "messages" else "authorization"
-            ]
-        return {name: f"Bearer {key}" if name == "authorization" else key for name in used}
+            is_anthropic = "anthropic-version" in wire["headers"] or wire["api"] == "messages"
+            used = ["x-api-key" if is_anthropic else "authorization"]
+        return {name: KEY_HEADERS[name] + key for name in used}
 
 
 def choose(wire: JsonObject, config: Config, named: str | None, key_env: str | None) -> Destination:

@@ -38,9 +38,11 @@ def _set(holder: Json, path: JsonPath, value: Json) -> None:
         if not fits:
             raise LlmfoldError(f"Cannot set {path_text(path)}: {where} is no {kind}.")
         if isinstance(step, int):
-            if not -len(holder) <= step < len(holder) + is_last:
+            highest = len(holder) if is_last else len(holder) - 1
+            if not -len(holder) <= step <= highest:
                 raise LlmfoldError(f"Cannot set {path_text(path)}: the length of {where} is {len(holder)}.")
-            holder += [None] * (step == len(holder))
+            if step == len(holder):
+                holder.append(None)
         elif holder.get(step) is None:
             holder[step] = {}
         if is_last:

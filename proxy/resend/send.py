@@ -18,16 +18,17 @@ from proxy.config import ConfigSource
 from proxy.resend.destination import Destination
 from proxy.server import Proxy, prepare_output_dir
 from proxy.settings import ConfigFile
+from replay.wire import headers_of, query_of
 
 # What shapes the reply. The other stored headers describe the first call.
-_REPEATED = ("content-type", "accept", "user-agent", "anthropic-version", "anthropic-beta", "openai-beta")
+_REPEATED = "content-type content-encoding accept user-agent anthropic-version anthropic-beta openai-beta".split()
 
 
 def _target(wire: JsonObject) -> str:
-    query = "&".join(f"{name}={value}" for name, value in wire.get("query", []) if value is not None)
-    if not re.fullmatch(r"/[!-~]*", wire["path"] + query) or re.search("[?#]", wire["path"]):
+    target: str = wire["path"] + query_of(wire)
+    if not re.fullmatch(r"/[!-~]*", target) or re.search("[?#]", wire["path"]):
         raise ValueError("its path is damaged")
-    return str(wire["path"]) + "?" * bool(query) + query
+    return target
 
 
 class Resend:
@@ -35,15 +36,16 @@ class Resend:
 
     def __init__(self, wire: JsonObject, body: bytes, destination: Destination) -> None:
         self._method, self._target, self._body, self._destination = wire["method"], _target(wire), body, destination
-        names = (*_REPEATED, "content-encoding") if wire.get("encoded") else _REPEATED
-        stored = {name: value for name in names if (value := wire["headers"].get(name)) and value.isprintable()}
-        self._headers = stored | destination.key_headers(wire)
+        stored = headers_of(wire)
+        repeated = {name: value for name in _REPEATED if (value := stored.get(name)) and value.isprintable()}
+        self._headers = repeated | destination.key_headers(wire)
 
     async def run(
         self, file: ConfigFile, flags: JsonObject, session: str, parent: str, say: Callable[[str], None]
     ) -> tuple[Path, int]:
         """Returns the folder and the number of the new call."""
-        name, ended = self._destination.upstream.name, list[Call]()
+        name = self._destination.upstream.name
+        ended: list[Call] = []
         own = {"host": "127.0.0.1", "port": 0, "upstreams": {name: self._destination.base}}
         source = ConfigSource(file, flags | own, say)
         prepare_output_dir(source.current())

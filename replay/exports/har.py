@@ -2,7 +2,6 @@
 
 import base64
 import codecs
-from collections import deque
 from collections.abc import Iterator
 from http.client import responses
 from importlib.metadata import version
@@ -12,6 +11,7 @@ from folding.errors import LlmfoldError
 from folding.jsonvalue import Json, JsonObject, dumps
 from folding.reader import Session, StoredCall
 from replay.exports.job import Export
+from replay.wire import headers_of
 
 NOT_RECORDED = "[not recorded]"
 
@@ -20,30 +20,33 @@ _COMMON = {"httpVersion": "HTTP/1.1", "cookies": [], "headersSize": -1}
 
 
 def _headers(wire: JsonObject) -> list[JsonObject]:
-    """Bodies are stored decoded, so the header that says otherwise goes."""
-    return [
-        {"name": name, "value": NOT_RECORDED if value is None else value}
-        for name, value in wire.get("headers", {}).items()
-        if name != "content-encoding" or wire.get("encoded")
-    ]
+    headers = headers_of(wire).items()
+    return [{"name": name, "value": NOT_RECORDED if value is None else value} for name, value in headers]
 
 
 def _slices(body: bytes) -> Iterator[bytes]:
     return (body[start : start + _SLICE] for start in range(0, len(body), _SLICE))
 
 
+def _is_utf8(body: bytes) -> bool:
+    try:
+        for _ in codecs.iterdecode(_slices(body), "utf-8"):
+            pass
+    except UnicodeError:
+        return False
+    return True
+
+
 def _content(body: bytes, wire: JsonObject, encoding_key: str) -> JsonObject:
     """Its `text` comes in slices, since a large body as one JSON string takes many times its size."""
     content = {"mimeType": wire.get("headers", {}).get("content-type") or ""}
-    try:
-        if not body.isascii():
-            deque(codecs.iterdecode(_slices(body), "utf-8"), 0)
-    except UnicodeError:
-        return content | {"text": (base64.b64encode(part).decode() for part in _slices(body)), encoding_key: "base64"}
-    return content | {"text": codecs.iterdecode(_slices(body), "utf-8")}
+    if body.isascii() or _is_utf8(body):
+        return content | {"text": codecs.iterdecode(_slices(body), "utf-8")}
+    return content | {"text": (base64.b64encode(part).decode() for part in _slices(body)), encoding_key: "base64"}
 
 
 def _spelled(value: Json) -> Iterator[bytes]:
+    """JSON for an object with at least one plain member. An iterator of texts in it becomes one string."""
     if isinstance(value, Iterator):
         yield b'"'
         yield from (dumps(text)[1:-1] for text in value)
@@ -59,17 +62,16 @@ def _spelled(value: Json) -> Iterator[bytes]:
 
 def _request(session: Session, call: StoredCall) -> JsonObject:
     wire, body = call.wire, session.request_bytes(call)
-    query = wire.get("query", [])
-    spelled = "&".join(f"{name}={value or ''}" for name, value in query if name)
+    query = [(name, value) for name, value in wire.get("query", []) if name]
+    spelled = "&".join(f"{name}={value or ''}" for name, value in query)
     return {
         "method": wire["method"],
-        "url": call.url + "?" * bool(spelled) + spelled,
+        "url": f"{call.url}?{spelled}" if spelled else call.url,
         **_COMMON,
         "headers": _headers(wire),
         "queryString": [
             {"name": unquote_plus(name), "value": NOT_RECORDED if value is None else unquote_plus(value)}
             for name, value in query
-            if name
         ],
         "bodySize": len(body),
         **({"postData": _content(body, wire, "_encoding")} if body else {}),
@@ -77,7 +79,8 @@ def _request(session: Session, call: StoredCall) -> JsonObject:
 
 
 def _response(session: Session, call: StoredCall) -> JsonObject:
-    wire, body = call.response_wire, session.response_body(call)[0] if call.response else b""
+    wire = call.response_wire
+    body = session.response_body(call)[0] if call.response else b""
     status = wire.get("status", 0)  # 0 is how browsers write "no reply"
     return {
         "status": status,
@@ -93,7 +96,8 @@ def _response(session: Session, call: StoredCall) -> JsonObject:
 def _entry(session: Session, call: StoredCall) -> JsonObject:
     row = call.response or {}
     total = row.get("ms", 0)
-    wait = min(total, total if (first := call.response_wire.get("firstByteMs")) is None else first)
+    first_byte = call.response_wire.get("firstByteMs")
+    wait = total if first_byte is None else min(first_byte, total)
     remark = "no reply was recorded" if not row else "the reply did not end well" if row["interrupted"] else ""
     return {
         "startedDateTime": call.request["at"],

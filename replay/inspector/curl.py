@@ -2,15 +2,9 @@
 
 from folding.jsonvalue import JsonObject
 from folding.reader import StoredCall
+from replay.wire import KEY_HEADERS, headers_of, query_of
 
 _LEFT_TO_CURL = ("accept-encoding", "content-length")
-# Their values are never stored, so the command takes the key from $API_KEY.
-_KEY_HEADERS = {
-    "authorization": "Authorization: Bearer ",
-    "x-api-key": "x-api-key: ",
-    "api-key": "api-key: ",
-    "x-goog-api-key": "x-goog-api-key: ",
-}
 
 
 def curl_head(call: StoredCall) -> JsonObject | None:
@@ -18,14 +12,13 @@ def curl_head(call: StoredCall) -> JsonObject | None:
     wire = call.wire
     if not str(wire.get("upstream")).startswith(("http://", "https://")):
         return None
-    headers = wire.get("headers", {})
-    left_out = _LEFT_TO_CURL if wire.get("encoded") else (*_LEFT_TO_CURL, "content-encoding")
+    headers = headers_of(wire)
     kept = {"content-type": "application/json"} if wire.get("length") else {}
-    kept |= {name: value for name, value in headers.items() if value is not None and name not in left_out}
-    query = "&".join(f"{name}={value}" for name, value in wire.get("query", ()) if value is not None)  # as encoded
+    kept |= {name: value for name, value in headers.items() if value is not None and name not in _LEFT_TO_CURL}
+    key_headers = (f"{name.title()}: {scheme}" for name, scheme in KEY_HEADERS.items() if name in headers)
     return {
         "method": wire["method"],
-        "url": f"{call.url}?{query}" if query else call.url,
+        "url": call.url + query_of(wire),
         "headers": [f"{name}: {value}" for name, value in kept.items() if not name.startswith("@")],  # @ names a file
-        "keyHeader": next((start for name, start in _KEY_HEADERS.items() if name in headers), None),
+        "keyHeader": next(key_headers, None),  # the page adds $API_KEY
     }
