@@ -45,4 +45,4 @@ def command(words: tuple[str, ...], **options: Any) -> None:
     from proxy.launch.runner import Options, Run
     from proxy.process import run_loop
 
-    sys.exit(run_loop(Run(path, list(words), Options(**options))()))
+    sys.exit(run_loop(Run(path, list(words), Options(**options)).run()))

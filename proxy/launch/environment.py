@@ -2,13 +2,14 @@
 
 import os
 import shutil
+from collections.abc import Iterator
 from copy import deepcopy
 from pathlib import Path
 
 from folding.jsonvalue import JsonObject, dumps
 from folding.layout import replace_file
 from proxy.launch.formats import Key, put
-from proxy.launch.plan import Plan
+from proxy.launch.plan import Endpoint, Plan
 from proxy.launch.presets import Source
 from proxy.launch.sources import Settings, setting_name
 
@@ -17,23 +18,16 @@ def redirect(plan: Plan, addresses: dict[Key, str], scratch: Path) -> tuple[list
     """The program's arguments and variables. Files that they name are put in `scratch`."""
     settings = plan.settings
     arguments, environment = list(settings.arguments), settings.preset.environment | dict(settings.environment)
-    ranks = settings.preset.sources
     overrides: dict[Key, str] = {}
     for endpoint in plan.endpoints:
         key, found, address = endpoint.key, endpoint.found, addresses[endpoint.key]
         if key[0] == "env":
             environment[str(key[1])] = address
-            source = found.layer.source if found and found.key == key else None
-            if source and any(each.shell for each in ranks[: ranks.index(source)]):
-                overrides[key] = address  # that source would outrank the variable
-        elif not str(key[0]).startswith("-"):
-            overrides[key] = address
         if found and found.layer.source.flag and not found.layer.source.format:
             for flag in settings.flags(found.layer.source.flag):
                 arguments[flag.end - 1] = arguments[flag.end - 1].removesuffix(flag.value) + address
-        for pattern in settings.preset.copies if found and not endpoint.route else ():
-            overrides |= {copy.key: address for copy in settings.find(pattern) if found and copy.value == found.value}
-    channel = next((source for source in ranks if source.writes), None)
+        overrides |= dict.fromkeys(_keys_to_override(settings, endpoint), address)
+    channel = next((source for source in settings.preset.sources if source.writes), None)
     if channel and overrides:
         if channel.format in ("assignments", "variables"):
             _add_assignments(settings, channel, overrides, arguments)
@@ -41,6 +35,19 @@ def redirect(plan: Plan, addresses: dict[Key, str], scratch: Path) -> tuple[list
             _add_document(settings, channel, overrides, scratch, arguments, environment)
     _keep_loopback_direct(environment)
     return arguments, environment
+
+
+def _keys_to_override(settings: Settings, endpoint: Endpoint) -> Iterator[Key]:
+    """The settings that neither a variable nor an edited flag would change."""
+    key, found, ranks = endpoint.key, endpoint.found, settings.preset.sources
+    if key[0] == "env":
+        if found and found.key == key and any(lower.shell for lower in ranks[: ranks.index(found.layer.source)]):
+            yield key  # its source outranks the variable
+    elif not str(key[0]).startswith("-"):
+        yield key
+    if found and not endpoint.route:
+        for pattern in settings.preset.copies:
+            yield from (copy.key for copy in settings.find(pattern) if copy.value == found.value)
 
 
 def _add_assignments(settings: Settings, channel: Source, overrides: dict[Key, str], arguments: list[str]) -> None:

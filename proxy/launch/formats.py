@@ -6,6 +6,7 @@ import re
 import tomllib
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 
 from folding.errors import LlmfoldError
@@ -83,8 +84,10 @@ def variables(items: list[str]) -> JsonObject:
 
 
 def put(document: Json, key: Key, value: Json) -> None:
-    for step in key[:-1]:
-        if isinstance(document, dict) and not isinstance(document.get(step), dict | list):
+    """Whatever on the way cannot hold the next step gives way to an object."""
+    for step, following in pairwise(key):
+        holders = dict | list if isinstance(following, int) else dict
+        if isinstance(document, dict) and not isinstance(document.get(step), holders):
             document[step] = {}
         document = document[step]
     document[key[-1]] = value

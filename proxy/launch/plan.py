@@ -17,7 +17,7 @@ from proxy.settings import variable_for
 ASK = "Name the server with `llmfold run --upstream URL`"
 
 
-@dataclass
+@dataclass(eq=False)
 class Endpoint:
     """One setting that we point at the proxy."""
 
@@ -53,7 +53,7 @@ def make_plan(settings: Settings, flag: str | None, configured: str | None) -> P
     taken = _taken_by_flag(plan, selected) if flag else []
     for endpoint in plan.endpoints:
         in_use = selected in (None, endpoint.provider)
-        if any(endpoint is other for other in taken):
+        if endpoint in taken:
             _send_to(endpoint, flag, plan, selected)
         elif endpoint.found:
             _follow(endpoint, endpoint.found, plan, in_use=in_use)

@@ -103,8 +103,10 @@ class Command:
     def hint(self) -> str:
         """Why no call may have arrived."""
         hint = self.preset.hints.get(self.name, self.preset.hint)
+        if self.preset.programs:
+            return hint
         said = {program_name(part) for word in self.arguments for part in word.split()[:20]}
-        for inner in () if self.preset.programs else presets().values():
+        for inner in presets().values():
             if said & set(inner.programs):
                 hint += f"\nIf it starts {inner.title}, record that directly: `llmfold run -- {inner.programs[0]}`."
         return hint

@@ -15,7 +15,8 @@ MAX_LISTED = 5
 class Report:
     def __init__(self) -> None:
         self._notices: dict[str, None] = {}
-        self._arrived = self._failed = self._without_usage = 0
+        self._arrived = False
+        self._failed = self._without_usage = 0
         self._last_failure = ""
         self._tokens: Counter[str] = Counter()
         self._calls: Counter[str] = Counter()  # by session
@@ -27,7 +28,7 @@ class Report:
             self._notices[text] = None
 
     def observe(self, call: Call) -> None:
-        self._arrived += call.method not in ("GET", "HEAD", "OPTIONS") or call.recorded
+        self._arrived |= call.recorded or call.method not in ("GET", "HEAD", "OPTIONS")
         if not call.receipt:
             return
         self._calls[call.session] += 1
@@ -44,7 +45,10 @@ class Report:
 
     def lines(self, command: Command, code: int, directory: str | None, of_cassette: list[str] | None) -> list[str]:
         """A cassette tells in its own lines what became of the calls."""
-        lines = [*self._notices, *([] if self._arrived else _nothing_arrived(command, code)), *(of_cassette or [])]
+        lines = list(self._notices)
+        if not self._arrived:
+            lines += _nothing_arrived(command, code)
+        lines += of_cassette or []
         if not self._calls:
             return lines
         if of_cassette is None:
@@ -62,7 +66,7 @@ class Report:
     def _next_commands(self) -> list[list[str]]:
         roots = [name for name, _ in self._calls.most_common() if self._parents[name] not in self._calls]
         commands = [["explain", name] for name in roots[:MAX_LISTED] if not name.startswith("-")]
-        return commands + [["sessions"]] * (len(commands) < len(self._calls))
+        return [*commands, ["sessions"]] if len(commands) < len(self._calls) else commands
 
     def _token_line(self) -> str:
         tokens = self._tokens

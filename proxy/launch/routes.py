@@ -93,7 +93,8 @@ def _objection(endpoint: Endpoint, call: Call) -> str | None:
     if doubt := doubt_about(call.headers, host, endpoint.basis, endpoint.usual_key):
         advice = {"guessed": ASK, "borrowed": f"Set {setting_name(endpoint.key)} to the server that the key is for"}
         return f"{doubt}. {advice.get(endpoint.basis, 'Give the program a key for that server')}."
-    for preset in presets().values() if endpoint.basis == "guessed" else ():
-        if preset.user_agent and call.client.startswith(preset.user_agent):
-            return f"{preset.title} was started by another program, so its settings were not read. {ASK}."
+    if endpoint.basis == "guessed":
+        for preset in presets().values():
+            if preset.user_agent and call.client.startswith(preset.user_agent):
+                return f"{preset.title} was started by another program, so its settings were not read. {ASK}."
     return None

@@ -99,7 +99,7 @@ class Run:
                 raise
             return make_plan(settings, NO_SERVER, NO_SERVER)
 
-    async def __call__(self) -> int:
+    async def run(self) -> int:
         """Returns the exit code."""
         options, code = self._options, None
         async with AsyncExitStack() as beside:

@@ -52,8 +52,7 @@ class Flag:
 class Settings:
     def __init__(self, preset: Preset, arguments: list[str], environment: Mapping[str, str]) -> None:
         self.preset, self.arguments, self.environment = preset, arguments, environment
-        moved = [flag.value for flag in self.flags(preset.directory)] or arguments[:1] if preset.directory else []
-        self._cwd = Path(moved[-1]).resolve() if moved and os.path.isdir(moved[-1]) else Path.cwd()
+        self._cwd = self._working_folder()
         self._upward = [self._cwd, *self._cwd.parents]
         self._root = next((folder for folder in self._upward if os.path.exists(folder / ".git")), None)
         self.layers: list[Layer] = []
@@ -109,6 +108,13 @@ class Settings:
         file = source.file if isinstance(source.file, str) else source.file.get(sys.platform, "")
         names = [os.path.expanduser(name) for name in map(self._fill, source.files or [file]) if name]
         return [folder / name for folder in self._folders(source) for name in names]
+
+    def _working_folder(self) -> Path:
+        if self.preset.directory:
+            named = [flag.value for flag in self.flags(self.preset.directory)] or self.arguments[:1]
+            if named and os.path.isdir(named[-1]):
+                return Path(named[-1]).resolve()
+        return Path.cwd()
 
     def _folders(self, source: Source) -> list[Path]:
         project = self._upward[: self._upward.index(self._root) + 1] if self._root else self._upward

@@ -300,6 +300,11 @@ def test_codex_gets_an_address_for_each_provider_after_the_users_own_flags():
     assert targets == {"openai_base_url": OPENAI, "model_providers.a.base_url": A, "model_providers.b.base_url": FLAG}
 
 
+def test_an_assignment_below_a_list_replaces_the_list():
+    launch = Launch(f"codex -c model_providers=[1] -c model_providers.a.base_url={A} -c model_provider=a")
+    assert launch.target(launch.arguments[-1]) == A
+
+
 async def test_codex_sends_to_the_variables_url_only_the_key_that_came_with_it():
     launch = Launch("codex", OPENAI_BASE_URL=A, OPENAI_API_KEY="for-a")
     address = launch.arguments[1]
