@@ -96,16 +96,18 @@ def run_inspector(
 
 
 def _listen(host: str, port: int | None) -> socket.socket:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    if not host.strip():  # as from an unset shell variable; the system would take it for every address
+        raise LlmfoldError("--host is empty.")
+    family, wanted = socket.AF_INET6 if ":" in host else socket.AF_INET, DEFAULT_PORT if port is None else port
     try:
-        return socket.create_server((host, DEFAULT_PORT if port is None else port), family=family)
+        return socket.create_server((host, wanted), family=family)
+    except TypeError:  # how `bind` refuses a name that it cannot encode
+        cause = "that is no host name"
     except OSError as error:
         if port is None and error.errno == errno.EADDRINUSE:
             return _listen(host, 0)
         cause = str(error.strerror).partition(" (while")[0]
-        raise LlmfoldError(
-            f"Cannot listen on {host} port {port or DEFAULT_PORT}: {cause}. Choose another --host or --port."
-        ) from None
+    raise LlmfoldError(f"Cannot listen on {host} port {wanted}: {cause}. Choose another --host or --port.")
 
 
 def _end_with_parent() -> None:

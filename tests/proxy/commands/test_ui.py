@@ -41,6 +41,13 @@ def test_a_taken_port_is_named():
     assert f"port {port}" in result.stderr and "--port" in result.stderr
 
 
+@pytest.mark.parametrize(("host", "cause"), [("", "--host is empty"), ("é" * 70, "port 0: that is no host name")])
+def test_a_host_that_names_no_address_is_refused(host, cause):
+    result = llmfold("ui", "--host", host, "--port", 0, encoding="utf-8")
+    assert (result.returncode, result.stderr.count("\n")) == (2, 1)
+    assert cause in result.stderr
+
+
 def test_demo_shows_its_session(recordings):
     with inspector(ConfigFile.find().path, "--dir", recordings, command=("demo", "--ui")) as address:
         (session,) = asked(address, "sessions")["sessions"]
