@@ -22,7 +22,10 @@ _STEP = re.compile(
 
 def read_path(text: str) -> tuple[JsonPath, str]:
     """The path at the start of `text`, and the rest."""
-    text = text[1:] if text.startswith(("$.", "$[")) else text if text.startswith(("[", ".")) else f".{text}"
+    if text.startswith(("$.", "$[")):
+        text = text[1:]
+    elif not text.startswith((".", "[")):
+        text = f".{text}"
     steps: list[Step] = []
     while found := _STEP.match(text):
         if found["wild"] or found["item"]:

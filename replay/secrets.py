@@ -174,10 +174,8 @@ def _named(data: bytes, found: re.Match[bytes], offset: int) -> Iterator[Secret]
     if _NO_SECRET.search(before.lower() + name) or _NO_SECRET_SUFFIX.search(found["suffix"]):
         return
     if name == b"cookie":
-        cookies = _COOKIES.match(data, position)
-        for word in _TOKEN.finditer(data, position, cookies.end()) if assigned and cookies else ():
-            if len(word[0]) >= MIN_LENGTH and _is_random(word[0]):
-                yield Secret(*word.span(), word[0], True)
+        if assigned:
+            yield from _cookies(data, position)
         return
     telling = name in _SURE_NAMES or (name == b"key" and bool(_SECRET_KEY.search(before)))
     is_scheme = name == b"bearer" or (name == b"basic" and b"authorization" in before.lower())
@@ -199,9 +197,16 @@ def _named(data: bytes, found: re.Match[bytes], offset: int) -> Iterator[Secret]
         is_field = name == b"key" and found[0][3:4] in b"\\\"'" and before.endswith((b'"', b"'"))
         is_named = telling or (name != b"basic" and not is_field and (found["assigned"] or b" is" in found[0]))
         is_secret = bool(is_named) and text[0] not in b"/~" and _is_random(text)
-    for part in _BETWEEN_ESCAPES.finditer(data, *value.span()) if is_secret else ():
-        if part[1]:
-            yield Secret(*part.span(), text, True)
+    if is_secret:
+        parts = _BETWEEN_ESCAPES.finditer(data, *value.span())
+        yield from (Secret(*part.span(), text, True) for part in parts if part[1])
+
+
+def _cookies(data: bytes, position: int) -> Iterator[Secret]:
+    if cookies := _COOKIES.match(data, position):
+        for word in _TOKEN.finditer(data, *cookies.span()):
+            if len(word[0]) >= MIN_LENGTH and _is_random(word[0]):
+                yield Secret(*word.span(), word[0], True)
 
 
 def _key_lines(data: bytes, position: int) -> Iterator[Secret]:

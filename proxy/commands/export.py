@@ -67,7 +67,7 @@ def command(
         if not out or out == "-" or (seq, turn, thread) != (None, None, None):
             raise click.UsageError("--format parquet writes whole sessions, and needs --out: a folder or an s3:// URL.")
         _parquet(folders, out, mask=not no_mask)
-    job = Export(folders[0], seq, turn, not no_mask, configured_prices(), thread)
+    job = Export(folders[0], seq=seq, turn=turn, thread=thread, mask=not no_mask, prices=configured_prices())
     chunks, said = exports.write(format_name, job), []
     if out is None and format_name == "html" and sys.stdout.isatty():
         out = "."
@@ -111,7 +111,7 @@ def _parquet(folders: list[Path], out: str, *, mask: bool) -> NoReturn:
 
 
 def _finish(notes: list[str], problems: list[str], summary: str) -> NoReturn:
-    more = [f"And {len(problems) - _SHOWN:,} more."] * (len(problems) > _SHOWN)
+    more = [f"And {len(problems) - _SHOWN:,} more."] if len(problems) > _SHOWN else []
     for line in [*notes, *(f"Damaged: {problem}." for problem in problems[:_SHOWN]), *more, summary]:
         print(plain(line), file=sys.stderr)
     sys.exit(1 if problems else 0)

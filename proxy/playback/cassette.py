@@ -41,7 +41,7 @@ class Cassette:
         self._output_dir = output_dir
         self._work = self.folder.parent / f".{self.folder.name}.recording"
         self._lock = FileLock(self._work / layout.LOCK, timeout=0, thread_local=False)
-        if not self.folder.exists() and (self._work / "old").is_dir():  # killed between the two renames of `replace`
+        if not self.folder.exists() and (self._work / "old").is_dir():  # killed between the two renames of `keep`
             (self._work / "old").rename(self.folder)
         self.existed = self._exists()
         if mode == "never" and not self.existed:

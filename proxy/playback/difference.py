@@ -9,7 +9,7 @@ from typing import NamedTuple
 from folding.frame import Ref
 from folding.jsonvalue import Json, JsonObject, dumps
 from proxy.jsonpath import JsonPath, Wildcard, path_text
-from proxy.playback.matching import Keyed
+from proxy.playback.matching import IGNORED, Keyed
 from proxy.playback.pieces import Pieces, parse
 from proxy.playback.rules import Normaliser, Paths, descend, members
 from replay.analysis.diff import shared_ends, shared_prefix
@@ -47,6 +47,15 @@ class Side(NamedTuple):
         except ValueError:
             return text.decode(errors="backslashreplace")
 
+    def whole(self) -> Json:
+        return self.value(self.pieces.whole) if self.pieces.whole else {"…": "…"}
+
+    def compared_messages(self) -> list[int]:
+        return [index for index, digest in enumerate(self.keyed.messages) if digest != IGNORED]
+
+    def message(self, index: int | None) -> Json:
+        return _ABSENT if index is None else self.value(self.pieces.messages[index])
+
     def field(self, name: str) -> Json:
         if name == self.pieces.list_key:
             return ["…"]
@@ -81,19 +90,16 @@ def first_difference(recorded: Side, sent: Side, normaliser: Normaliser) -> Diff
 
 def _differing_pieces(recorded: Side, sent: Side, paths: Paths) -> Iterator[tuple[JsonPath, Paths, Json, Json]]:
     if recorded.pieces.whole or sent.pieces.whole:
-        values = (side.value(side.pieces.whole) if side.pieces.whole else {"…": "…"} for side in (recorded, sent))
-        yield (), paths, next(values), next(values)
+        yield (), paths, recorded.whole(), sent.whole()
         return
     for name in {**sent.keyed.fields, **recorded.keyed.fields}:
         if recorded.keyed.fields.get(name) != sent.keyed.fields.get(name):
             yield (name,), descend(paths, name), recorded.field(name), sent.field(name)
     name = sent.pieces.list_key or ""
-    compared = ([pair for pair in enumerate(side.keyed.messages) if pair[1]] for side in (recorded, sent))
-    for old, new in zip_longest(*compared):
-        if not old or not new or old[1] != new[1]:
-            index = (new or old)[0]
-            values = (side.value(at and side.pieces.messages[at[0]]) for side, at in ((recorded, old), (sent, new)))
-            yield (name, index), descend(descend(paths, name), index), next(values), next(values)
+    for old, new in zip_longest(recorded.compared_messages(), sent.compared_messages()):
+        if old is None or new is None or recorded.keyed.messages[old] != sent.keyed.messages[new]:
+            index = old if new is None else new
+            yield (name, index), descend(descend(paths, name), index), recorded.message(old), sent.message(new)
 
 
 def _leaves(path: JsonPath, paths: Paths, old: Json, new: Json, normaliser: Normaliser) -> Iterator[Difference]:
@@ -107,12 +113,13 @@ def _leaves(path: JsonPath, paths: Paths, old: Json, new: Json, normaliser: Norm
         return
     where, ignore = path_text(path) or "the body", _ignoring(path)
     if isinstance(old, str) and isinstance(new, str):
-        if (masked := (normaliser.text(old), normaliser.text(new)))[0] != masked[1]:
-            start, tail = shared_ends(*masked)
-            pattern = next((pattern for pattern in _VOLATILE if _explains(pattern, *masked, start)), None)
-            shown = _excerpt(masked[0], start), _excerpt(masked[1], start)
-            size = max(map(len, masked)) - start - tail
-            yield Difference(where, start, *shown, {"mask": [pattern]} if pattern else ignore, size)
+        old, new = normaliser.text(old), normaliser.text(new)
+        if old != new:
+            start, tail = shared_ends(old, new)
+            pattern = next((pattern for pattern in _VOLATILE if _explains(pattern, old, new, start)), None)
+            rule = {"mask": [pattern]} if pattern else ignore
+            size = max(len(old), len(new)) - start - tail
+            yield Difference(where, start, _excerpt(old, start), _excerpt(new, start), rule, size)
     elif type(old) is not type(new) or old != new:
         yield Difference(where, None, _brief(old), _brief(new), ignore, len(_brief(old) + _brief(new)))
 
@@ -135,11 +142,13 @@ def _explains(pattern: str, old: str, new: str, start: int) -> bool:
 
 def _excerpt(text: str, offset: int) -> str:
     start = max(0, offset - _BEFORE)
-    return dumps("…" * bool(start) + text[start : start + _SHOWN] + "…" * (len(text) > start + _SHOWN)).decode()
+    excerpt = _shortened(text[start:])
+    return dumps(f"…{excerpt}" if start else excerpt).decode()
 
 
 def _brief(value: Json) -> str:
-    if value is _ABSENT:
-        return "nothing"
-    text = dumps(value).decode()
-    return text[:_SHOWN] + "…" * (len(text) > _SHOWN)
+    return "nothing" if value is _ABSENT else _shortened(dumps(value).decode())
+
+
+def _shortened(text: str) -> str:
+    return f"{text[:_SHOWN]}…" if len(text) > _SHOWN else text

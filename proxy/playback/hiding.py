@@ -62,10 +62,11 @@ class Hider:
 
     def _secrets_of(self, ref: Ref, text: bytes) -> dict[bytes, bytes]:
         named = self._mask(self._plain, ref, text)
-        # Most turn up under their name first, which spares the slow search.
-        for secret in chain(named, recognised(text, self.sought)) if self.sought else ():
-            if self.sought.pop(placeholder(secret), None):
-                self._swept.known[secret] = named.get(secret, secret)
+        if self.sought:
+            # Most turn up under their name first, which spares the slow search.
+            for secret in chain(named, recognised(text, self.sought)):
+                if self.sought.pop(placeholder(secret), None):
+                    self._swept.known[secret] = named.get(secret, secret)
         return self._swept.known_in(text) | named if self._swept.known else named
 
     def _mask(self, view: View, ref: Ref, text: bytes) -> dict[bytes, bytes]:

@@ -58,7 +58,7 @@ def target_of(method: str, path: str, query: Iterable[tuple[str, str | None]]) -
     """Without a leading /v1, which says only how the upstream's base URL was written."""
     path = path.removeprefix("/v1") if path.startswith("/v1/") else path
     stored = "&".join(sorted(f"{name}={value}" for name, value in query if value is not None))
-    return f"{method} {path}{'?' * bool(stored)}{stored}"
+    return f"{method} {path}?{stored}" if stored else f"{method} {path}"
 
 
 def member(key: str, spelling: bytes) -> bytes:

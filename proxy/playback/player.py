@@ -27,6 +27,8 @@ from proxy.writers import MAX_CACHED_BYTES
 from replay.masking import Masker, restored
 from replay.terminal import counted
 
+_WARM_UPS = ("HEAD", "OPTIONS")  # clients send these to open a connection early
+
 
 @dataclass(slots=True)
 class _Hit:
@@ -63,12 +65,13 @@ class Playback:
     def describe(self) -> str:
         cassette = self._cassette
         if cassette.session is None:
-            return f"recording {cassette.shown}" + " again" * cassette.existed
+            return f"recording {cassette.shown} again" if cassette.existed else f"recording {cassette.shown}"
         playing = f"playing {cassette.shown} ({counted(len(cassette.session.calls), 'call')})"
         return playing + (", and recording what is new" if cassette.records else "; nothing reaches the upstream")
 
     def attach(self, proxy: Proxy) -> None:
-        self._proxy, self._relay, proxy.responder = proxy, proxy.responder, self._respond
+        self._proxy, self._relay = proxy, proxy.responder
+        proxy.responder = self._respond
 
     async def _respond(self, request: web.Request, call: Call) -> web.StreamResponse:
         call.recorded = False
@@ -83,7 +86,7 @@ class Playback:
             found = self._look_up(call)
         if isinstance(found, Miss):
             sentence = report.miss_sentence(call, found)
-            if call.method not in ("HEAD", "OPTIONS"):  # clients send these to warm a connection up
+            if call.method not in _WARM_UPS:
                 self._tally.add_miss(sentence)
             raise _MissRefusal(400, "cassette_miss", sentence, report.miss_details(found))
         if isinstance(found, _New):
@@ -127,8 +130,9 @@ class Playback:
             self._tally.named.update(new.masker.known)
 
         session = self._cassette.session
-        call.recorded, call.folder, call.rewrite = True, self._cassette.destination, hide if self._mask else None
-        call.session, call.parent_session = session.id if session else self._cassette.folder.name, None
+        call.recorded, call.folder, call.parent_session = True, self._cassette.destination, None
+        call.session = session.id if session else self._cassette.folder.name
+        call.rewrite = hide if self._mask else None
         self._tally.recorded += 1
         try:
             return await self._relay(request, call)
@@ -138,7 +142,7 @@ class Playback:
         finally:
             if call.status:
                 self._tally.unreached.discard(new.key)
-                self._tally.answered += call.status < 400 and call.method not in ("HEAD", "OPTIONS")
+                self._tally.answered += call.status < 400 and call.method not in _WARM_UPS
 
     def finish(self, succeeded: bool) -> tuple[list[str], bool]:
         """After the proxy has stopped. Returns lines to print, and whether all went well."""

@@ -60,11 +60,12 @@ def playing(cassette: Cassette, tally: Tally, unused: list[int]) -> list[str]:
     missed = f"; {counted(tally.misses, 'call')} missed:" if tally.misses else "."
     lines = [f"Played {counted(tally.played, 'call')} from {cassette.shown}{missed}"]
     for sentence, times in tally.first_misses.items():
-        lines.append(f"  {sentence[0].upper()}{sentence[1:]}" + f" ({times} times)" * (times > 1))
+        repeats = f" ({times} times)" if times > 1 else ""
+        lines.append(f"  {sentence[0].upper()}{sentence[1:]}{repeats}")
     if others := tally.misses - tally.first_misses.total():
         lines.append(f"  And {others:,} more.")
     if unused:
-        which = f"call{'s' * (len(unused) > 1)} {ranges(unused, 12)}"
+        which = f"{'calls' if len(unused) > 1 else 'call'} {ranges(unused, 12)}"
         lines.append(f"Unused: nobody asked for {counted(len(unused), 'recorded call')} ({which}).")
     return lines
 
@@ -91,7 +92,8 @@ def conclude_recording(cassette: Cassette, tally: Tally, *, succeeded: bool, los
         return [] if cassette.session else [f"No call was recorded, so {outcome}."], True
     if fault := _fault(cassette, tally, succeeded=succeeded, lost=lost):
         aside = cassette.set_aside()
-        return [f"The recording failed ({fault}), so {outcome}." + f" Its calls are in {aside}." * bool(aside)], False
+        where = f" Its calls are in {aside}." if aside else ""
+        return [f"The recording failed ({fault}), so {outcome}.{where}"], False
     if tally.named:
         cassette.sweep(masker := Masker(tally.named))
         tally.secrets |= masker.masked

@@ -36,7 +36,7 @@ class Miss:
     recorded_times: int = 0
 
 
-def is_probe(call: StoredCall) -> bool:
+def _is_probe(call: StoredCall) -> bool:
     """Clients ask for model lists and the like any number of times, or not at all."""
     return not is_recorded(call.wire["method"], call.wire["path"])
 
@@ -52,48 +52,55 @@ class Tape:
         self.session = session
         self.played: set[int] = set()
         self.aliases: Aliases = {}
-        for call in session.calls if session else ():
-            with reading(call):
-                if session and not call.wire.get("truncated"):
-                    from_cassette(session, call, [], {})
+        if session:
+            for call in session.calls:
+                if not call.wire.get("truncated"):
+                    with reading(call):
+                        from_cassette(session, call, [], {})
 
     def use(self, rules: Rules) -> None:
         self.rules, self.keys = rules, Keys(rules)
         self._recorded: list[_Recorded] = []
         self._by_key: dict[bytes, list[StoredCall]] = {}
         self._left: dict[bytes, dict[str, list[StoredCall]]] = {}  # by provider, the next one last
-        for call, messages in self.session.histories() if self.session else ():
-            if self.session and messages is not None and not call.wire.get("truncated"):
+        if not self.session:
+            return
+        for call, messages in self.session.histories():
+            if messages is not None and not call.wire.get("truncated"):
                 keyed = self.keys.key(from_cassette(self.session, call, messages, self.aliases))
                 suffix = keyed.messages[keyed.shared :]
                 self._recorded.append(_Recorded(call, keyed.target, keyed.fields, keyed.shared, suffix))
                 self._by_key.setdefault(keyed.key, []).append(call)
-        if self.session:
-            self.keys.hider.sought = {mark.encode(): size for mark, size in self.session.info.get(SWEPT, {}).items()}
+        self.keys.hider.sought = {mark.encode(): size for mark, size in self.session.info.get(SWEPT, {}).items()}
 
     def take(self, keyed: Keyed, provider: str) -> StoredCall | None:
         """One request may have gone to several upstreams. Then each keeps its own replies."""
         if keyed.key not in self._by_key:
             return None
         if keyed.key not in self._left:
-            self._left[keyed.key] = {}
-            for call in filter(_is_playable, reversed(self._by_key[keyed.key])):
-                queue = self._left[keyed.key].setdefault(str(call.request.get("provider")), [])
-                if call.seq not in self.played or is_probe(call):
-                    queue.append(call)
+            self._left[keyed.key] = self._queues(self._by_key[keyed.key])
         left = self._left[keyed.key]
-        if not (
-            queues := [queue for name, queue in left.items() if queue and (name == provider or provider not in left)]
-        ):
+        queues = [queue for name, queue in left.items() if queue and (name == provider or provider not in left)]
+        if not queues:
             return None
         queue = min(queues, key=lambda queue: queue[-1].seq)
-        call = queue[-1] if len(queue) == 1 and is_probe(queue[-1]) else queue.pop()
+        call = queue[-1] if len(queue) == 1 and _is_probe(queue[-1]) else queue.pop()
         self.played.add(call.seq)
         return call
 
+    def _queues(self, calls: list[StoredCall]) -> dict[str, list[StoredCall]]:
+        queues: dict[str, list[StoredCall]] = {}
+        for call in filter(_is_playable, reversed(calls)):
+            queue = queues.setdefault(str(call.request.get("provider")), [])
+            if call.seq not in self.played or _is_probe(call):
+                queue.append(call)
+        return queues
+
     def unused(self) -> list[int]:
-        calls = (recorded.call for recorded in self._recorded)
-        return [call.seq for call in calls if call.seq not in self.played and _is_playable(call) and not is_probe(call)]
+        calls = (recorded.call for recorded in self._recorded if recorded.call.seq not in self.played)
+        return [
+            call.seq for call in calls if call.seq not in self.played and _is_playable(call) and not _is_probe(call)
+        ]
 
     def miss(self, pieces: Pieces, keyed: Keyed) -> Miss:
         from proxy.playback.difference import Side, first_difference  # loads the analysis
@@ -121,4 +128,5 @@ class Tape:
             )
             messages = max(len(keyed.messages), len(found) - 1) - found[-1]
             fields = len({name for name, _ in recorded.fields.items() ^ keyed.fields.items()})
-            yield messages + fields + _OTHER_TARGET * (recorded.target != keyed.target), recorded.call
+            target = 0 if recorded.target == keyed.target else _OTHER_TARGET
+            yield messages + fields + target, recorded.call

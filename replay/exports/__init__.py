@@ -11,17 +11,16 @@ if TYPE_CHECKING:
 class Format(NamedTuple):
     module: str
     suffix: str
-    media_type: str
 
 
 _SEAM = 32  # a placeholder may lie across two pieces
 
 FORMATS = {
-    "markdown": Format("markdown", ".md", "text/markdown; charset=utf-8"),
-    "html": Format("html", ".html", "text/html; charset=utf-8"),
-    "har": Format("har", ".har", "application/json"),
-    "json": Format("requests", ".json", "application/json"),
-    "chat-jsonl": Format("chat_jsonl", ".jsonl", "application/jsonl"),
+    "markdown": Format("markdown", ".md"),
+    "html": Format("html", ".html"),
+    "har": Format("har", ".har"),
+    "json": Format("requests", ".json"),
+    "chat-jsonl": Format("chat_jsonl", ".jsonl"),
 }
 
 

@@ -127,7 +127,8 @@ def write(job: Export) -> Iterator[bytes]:
         contexts = [analysis.contexts[seq] for seq in reversed(thread.calls) if seq in chosen]
         last = next((context for context in contexts if not context.call.failed and _reply(context).parts), None)
         if last is None:
-            unanswered += bool(contexts)
+            if contexts:
+                unanswered += 1
             continue
         example, line = _Example(merges=last.call.api == "responses"), b""
         with job.despite_damage(last.stored):
@@ -135,7 +136,8 @@ def write(job: Export) -> Iterator[bytes]:
             for message in _conversation(analysis, last):
                 example.add(message)
             line = dumps(example.to_json()) + b"\n"
-        written, left_out = written + bool(line), left_out + example.left_out
+            written += 1
+        left_out += example.left_out
         yield line
     if unanswered:
         job.notes.append(f"Left out {counted(unanswered, 'thread')} without a whole reply.")

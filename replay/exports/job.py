@@ -17,17 +17,27 @@ from replay.terminal import counted
 _NEWEST = ("latest", "last", "newest")
 
 
+def _turn_number(thread: Thread, turn: str) -> int:
+    if turn in _NEWEST:
+        return len(thread.turns)
+    if turn.isdecimal() and len(turn) < 10 and 1 <= int(turn) <= len(thread.turns):
+        return int(turn)
+    turns = counted(len(thread.turns), "turn")
+    raise LlmfoldError(f"No turn {turn!r}: thread {thread.id} has {turns}. Give a number, or `latest`.")
+
+
 class Export:
     """`turn` is a number or "latest". It counts within `thread`, by default the main one."""
 
     def __init__(
         self,
         folder: Path,
+        *,
         seq: int | None = None,
         turn: int | str | None = None,
+        thread: int | None = None,
         mask: bool = True,
         prices: Prices | None = None,
-        thread: int | None = None,
     ) -> None:
         if seq is not None and (turn is not None or thread is not None):
             raise LlmfoldError("Choose one call with --seq, or a turn or thread, not both.")
@@ -37,11 +47,11 @@ class Export:
         self.problems = list(self.session.problems)  # damage; the export goes on without what it cost
         self.notes: list[str] = []  # what the format has no place for
         self.scope, self._part = "session", ""
-        self.turn: int | None = None
         self.calls: list[StoredCall] = self.session.calls
-        one = self.session.call(seq)
+        one = self.session.call(seq)  # also refuses a session without calls
         if seq is not None:
-            self.scope, self.calls, self._part, self.problems = "call", [one], f"call {seq}", []
+            self.scope, self._part = "call", f"call {seq}"
+            self.calls, self.problems = [one], []
         elif turn is not None or thread is not None:
             self._select(thread, None if turn is None else str(turn).strip().lower())
 
@@ -67,14 +77,11 @@ class Export:
 
     def _select(self, thread_id: int | None, turn: str | None) -> None:
         thread = self._thread(thread_id, newest=turn in _NEWEST)
-        named = [f"thread {thread.id}"] * (thread.kind != "main" or turn is None)
+        named = [f"thread {thread.id}"] if thread.kind != "main" or turn is None else []
         seqs = set(thread.calls)
         if turn is not None:
-            number = len(thread.turns) if turn in _NEWEST else int(turn) if turn.isdecimal() and len(turn) < 10 else 0
-            if not 1 <= number <= len(thread.turns):
-                turns = counted(len(thread.turns), "turn")
-                raise LlmfoldError(f"No turn {turn!r}: thread {thread.id} has {turns}. Give a number, or `latest`.")
-            self.turn, seqs = number, set(thread.turns[number - 1].calls)
+            number = _turn_number(thread, turn)
+            seqs = set(thread.turns[number - 1].calls)
             named.append(f"turn {number}")
         for other in self.analysis.threads:
             if other.kind == "sub-agent" and other.spawned_by in seqs:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from folding.apis import Part
+from folding.apis import Part, Tool
 from folding.apis.view import object_of, objects_in, spelled, text_of
 from folding.errors import DamagedError, LlmfoldError
 from folding.jsonvalue import Json, dumps
@@ -25,7 +25,7 @@ def _ticks(text: str, least: int) -> str:
 
 def _code(text: object) -> str:
     shown = plain(text) or " "
-    pad = " " * ("`" in shown)
+    pad = " " if "`" in shown else ""
     return f"{_ticks(shown, 1)}{pad}{shown}{pad}{_ticks(shown, 1)}"
 
 
@@ -56,6 +56,10 @@ def _tool_label(what: str, name: str, call_id: str) -> str:
     return f"**{what}**" + "".join(f" {_code(word)}" for word in (name, call_id) if word)
 
 
+def _tool_names(tools: Iterable[Tool]) -> str:
+    return "**Tools** " + ", ".join(_code(tool.name) for tool in tools)
+
+
 def _parts(entry: Entry, skipped: Iterable[Part] = ()) -> Iterator[str]:
     known = {part.text for part in skipped}
     for part, (source, category) in zip(entry.message.parts, entry.sources, strict=True):
@@ -69,7 +73,7 @@ def _parts(entry: Entry, skipped: Iterable[Part] = ()) -> Iterator[str]:
             speaker = "Injected context" if source == "injected" else _SPEAKERS[entry.message.role]
             yield _block(f"**{'Reasoning' if part.kind == 'reasoning' else speaker}**", part.text)
         elif part.kind == "tools":
-            yield "**Tools** " + ", ".join(_code(tool.name) for tool in part.tools)
+            yield _tool_names(part.tools)
         else:
             yield f"*Not text: {_code(part.name or part.kind)}, {byte_size(len(part.text))}.*"
 
@@ -105,7 +109,7 @@ def _what_is_new(analysis: Analysis, call: Call) -> Iterator[str]:
         elif changes.system:
             yield "*The system prompt changed.*"
     if (parent is None or changes.tools) and (tools := analysis.tools(seq)):
-        yield "**Tools** " + ", ".join(_code(tool.name) for tool in tools)
+        yield _tool_names(tools)
     if gone := len(changes.disappeared_indices()):
         yield f"*{counted(gone, 'earlier message')} left the context.*"
     for old, new in changes.rewritten:
@@ -162,9 +166,9 @@ def _payload(job: Export, stored: StoredCall) -> Iterator[str]:
         yield _block("## Request", session.request_bytes(stored).decode(errors="backslashreplace"))
         try:
             yield _json("## Reply", reply_document(session, stored))
-        except LlmfoldError as error:
-            if isinstance(error, DamagedError):
-                raise
+        except DamagedError:
+            raise
+        except LlmfoldError:
             yield from ("## Reply", "*There is none in JSON.*", *_reply(stored))
         return
     fields = session.request_fields(stored)

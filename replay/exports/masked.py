@@ -58,7 +58,7 @@ class MaskedSession(Session):
         self._sha256 = RequestHasher("sha256")
         self._reply = lru_cache(1)(lambda index: masker.reply(*self._stored.response_body(self._stored.calls[index])))
         rows = masker if masker.learn(self._stored) else Unmasked()
-        vars(self).update(vars(self._stored))
+        vars(self).update(vars(self._stored))  # a second reading could find calls that `learn` has not seen
         self.info = masker.value(self.info)
         self.objects = _MaskedObjects(folder / layout.OBJECTS, rows)
         self.calls = [

@@ -28,7 +28,8 @@ def write(job: Export) -> Iterator[bytes]:
         body = None
         with job.despite_damage(call):
             body = _request(job.session, call)
-            left_out += body is None
+            if body is None:
+                left_out += 1
         if body:
             yield separator
             yield body

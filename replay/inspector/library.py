@@ -52,7 +52,8 @@ class OpenSession:
         # Writers are asked first: one that answers and ends in between must not look as if it died.
         live = self._live_writers()
         changed = {call.seq for call in analysis.refresh()}
-        live |= self._live_writers() if changed else set()
+        if changed:
+            live |= self._live_writers()
         in_flight = {c.seq for c in session.calls if c.response is None and str(c.wire.get("writer")) in live}
         changed |= in_flight ^ self._in_flight
         problems = len(session.problems) + session.lost_calls

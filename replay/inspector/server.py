@@ -105,8 +105,8 @@ class _Routes:
 
             def write() -> dict[str, str]:
                 folder, seq = library.folder(query.get("session", "")), _number(query, "seq")
-                turn, thread = _number(query, "turn"), _number(query, "thread")
-                job = Export(folder, seq, turn, query.get("mask") != "0", library.prices(), thread)
+                turn, thread, mask = _number(query, "turn"), _number(query, "thread"), query.get("mask") != "0"
+                job = Export(folder, seq=seq, turn=turn, thread=thread, mask=mask, prices=library.prices())
                 file.writelines(exports.write(name, job))
                 return {
                     "Content-Disposition": f'attachment; filename="{job.file_name(name)}"',

@@ -58,7 +58,7 @@ class ParquetExport:
         what = f"{counted(done.calls, 'call')} of {counted(done.sessions, 'session')}"
         masked = f"Masked {counted(len(done.secrets), 'secret')}." if self._mask else "Nothing is masked."
         wrote = f"Wrote {what} to {shown} ({counted(done.files, 'file')}, {byte_size(done.size)}). {masked}"
-        unchanged = f" {counted(done.unchanged, 'session')} had not changed." * bool(done.unchanged)
+        unchanged = f" {counted(done.unchanged, 'session')} had not changed." if done.unchanged else ""
         return (wrote if done.sessions else f"Nothing to write to {shown}.") + unchanged
 
     def _add(self, session: Session) -> list[str]:

@@ -36,10 +36,10 @@ class Storage:
             or "endpoint_override" in options
         ):
             os.environ.setdefault("AWS_EC2_METADATA_DISABLED", "true")  # a machine's role is for AWS itself
+        # A delayed open sends a small file in one request, not three.
+        uri = f"s3://{quote(place.rstrip('/'))}?allow_delayed_open=true"
         try:
-            # A delayed open sends a small file in one request, not three.
-            uri = f"s3://{quote(place.rstrip('/'))}?allow_delayed_open=true{'&' * bool(options)}{options}"
-            self._files, self._root = fs.FileSystem.from_uri(uri)
+            self._files, self._root = fs.FileSystem.from_uri(f"{uri}&{options}" if options else uri)
         except (OSError, pa.ArrowException) as error:
             raise self._failure(error) from None
 
