@@ -65,6 +65,8 @@ _IN_ADDRESS = re.compile(
     re.VERBOSE,
 )
 _CURL_USER = re.compile(rb" -(?:u|-user) \\*[\"']?[\w.@-]{1,64}:(?P<password>[\w.~%!*+=-]{8,256})")
+_ATTACHED_TO_P = re.compile(rb" -p\\*[\"']?(?P<mysql>[\w.~%!*+=@#$^-]{8,256})")
+_MYSQL_COMMAND = re.compile(rb"(?:mysql|mariadb)[\w-]*(?: (?:[^|;&\\\n]|\\++\")*+)?\Z")
 _TELEGRAM = re.compile(rb":(?<=\d{8}:)(?P<bot>AA[\w-]{33})")
 
 _TOKEN = re.compile(_TOKEN_TEXT)
@@ -73,6 +75,7 @@ _VALUE = re.compile(rb"%b(?:\\++/(?:%b)?)*+" % (_TOKEN_TEXT, _TOKEN_TEXT))
 _BETWEEN_ESCAPES = re.compile(rb"\\+/|([^\\]+)")
 _PASSWORD = re.compile(rb"(?![$%{<])[!#-&(-Z^_a-~]{8,256}+(?!\w|\\+/)")
 _BARE_PASSWORD = re.compile(rb"(?![$%{<])[!#-%*+\--:=?-Z^_a-z~]{8,256}+(?![(\[\w]|\\+/)")
+_ELEMENT_TEXT = re.compile(rb"(?![$%{])[!#-&(-;=-\[\]-~]{8,256}+(?=<)")
 _COOKIES = re.compile(rb"[ !#-&(-9;-Z^-~]{0,4096}")
 _SECRET_KEY = re.compile(
     rb"(?:(?i:api|access|secret|private|account|subscription|auth|signing|encryption|master|license|app)[ _-]?"
@@ -91,6 +94,12 @@ _GLUED = re.compile(rb"[\w-]\Z")
 _ESCAPE = re.compile(rb"(?:\\[nrtbf]|\\u[0-9a-fA-F]{4}|%[0-9A-F]{2}|\[[0-9;]*m|:-|[ \"]-[a-zA-Z]|[ \"]_+)\Z")
 _CODE = re.compile(rb"[A-Za-z_/~]+[0-9]{0,3}(?:[./][A-Za-z_-]+[0-9]{0,3})+|-?[0-9.]+[eE][+-]?[0-9]+")
 _BASE64 = re.compile(rb"\\+(?:u[0-9a-fA-F]{4}|[nrt])|(-----END)|([A-Za-z0-9+/]+=*)")
+# Before a name that only a space parts from its value: a flag's dashes, or the rest of a .netrc entry.
+_TAKES_A_WORD = re.compile(rb"(?:\ --?[\w-]*|(?:login|machine)[ ]+[^\s\\]+(?:\s|\\+[nrt])+)\Z")
+_CSS_CLASS = re.compile(rb"(?:class(?:Name)?=\\*[\"'][\w -]*|\.)\Z")
+_WORDS = re.compile(rb"[a-z]{1,15}(?:-{1,2}[a-z]{1,15}){2,}")
+_UUID = re.compile(rb"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_LOOK_BACK = 200
 _KEY_LINE = 40
 _KEY_GAP = 200
 
@@ -121,20 +130,37 @@ def _shaped(data: bytes, window: bytes, offset: int) -> Iterator[Secret]:
         if found.lastgroup == "encoded_pem":
             if b"PRIVATE KEY" in base64.b64decode(found[0][:72]):
                 yield Secret(*found.span(), found[0], False)
-        elif not found.lastgroup and _stands_alone(data, found.start()):
+        elif not found.lastgroup and _stands_alone(data, found.start()) and not _is_css_class(data, found):
             yield Secret(*found.span(), found[0], False)
+
+
+def _is_css_class(data: bytes, found: re.Match[bytes]) -> bool:
+    """Words alone do not rule a key out: people choose the master keys of their own gateways."""
+    return bool(_WORDS.fullmatch(found[0])) and _comes_after(_CSS_CLASS, data, found.start())
 
 
 def _placed(data: bytes, offset: int) -> Iterator[Secret]:
     """What the text around it marks: a private key's armour, an address, a command."""
-    for pattern in (_PRIVATE_KEY, _IN_ADDRESS, _CURL_USER, _TELEGRAM):
+    for pattern in (_PRIVATE_KEY, _IN_ADDRESS, _CURL_USER, _ATTACHED_TO_P, _TELEGRAM):
         for found in pattern.finditer(data, offset, offset + _WINDOW + _OVERLAP):
             if found.start() >= offset + _WINDOW:
                 break
             if not (part := found.lastgroup):
                 yield from _key_lines(data, found.end())
-            elif found[part][0] not in b"$%*" and (part != "user" or _is_random(found[part])):
+            elif _is_placed_secret(data, found, part):
                 yield Secret(*found.span(part), found[part], True)
+
+
+def _is_placed_secret(data: bytes, found: re.Match[bytes], part: str) -> bool:
+    if found[part][0] in b"$%*":
+        return False
+    if part == "mysql":
+        return _comes_after(_MYSQL_COMMAND, data, found.start())
+    return part != "user" or _is_random(found[part])
+
+
+def _comes_after(pattern: re.Pattern[bytes], data: bytes, position: int) -> bool:
+    return bool(pattern.search(data, max(0, position - _LOOK_BACK), position))
 
 
 def _all_named(data: bytes, window: bytes, offset: int) -> Iterator[Secret]:
@@ -186,6 +212,9 @@ def _named(data: bytes, found: re.Match[bytes], offset: int) -> Iterator[Secret]
         if value and _is_mixed(value[0]) and not _CODE.fullmatch(value[0]):
             yield Secret(*value.span(), value[0], True)
             return
+    elif telling and name.startswith(b"pass") and (value := _unassigned_password(data, found, offset)):
+        yield Secret(*value.span(), value[0], True)
+        return
     value = _VALUE.match(data, position)
     text = value[0].replace(b"\\", b"") if value else b""
     if not value or len(text) < MIN_LENGTH or data.startswith(b"(", value.end()) or _CODE.fullmatch(text):
@@ -195,11 +224,22 @@ def _named(data: bytes, found: re.Match[bytes], offset: int) -> Iterator[Secret]
     else:
         # "key" alone, in quotes, usually belongs to a list of keys and values.
         is_field = name == b"key" and found[0][3:4] in b"\\\"'" and before.endswith((b'"', b"'"))
-        is_named = telling or (name != b"basic" and not is_field and (found["assigned"] or b" is" in found[0]))
+        is_row_id = name == b"key" and assigned and not _GLUED.search(before) and _UUID.fullmatch(text)
+        is_label = name == b"basic" or is_field or is_row_id
+        is_named = telling or (not is_label and (found["assigned"] or b" is" in found[0]))
         is_secret = bool(is_named) and text[0] not in b"/~" and _is_random(text)
     if is_secret:
         parts = _BETWEEN_ESCAPES.finditer(data, *value.span())
         yield from (Secret(*part.span(), text, True) for part in parts if part[1])
+
+
+def _unassigned_password(data: bytes, found: re.Match[bytes], offset: int) -> re.Match[bytes] | None:
+    """After `<password>` or a space. Prose has such spaces too, so there it must look random."""
+    start, position, in_element = offset + found.start(), offset + found.end(), found[0].endswith(b">")
+    value = (_ELEMENT_TEXT if in_element else _PASSWORD if found["quoted"] else _BARE_PASSWORD).match(data, position)
+    if not value or found["suffix"] or not _is_mixed(value[0]) or _CODE.fullmatch(value[0]):
+        return None
+    return value if in_element or _is_random(value[0]) or _comes_after(_TAKES_A_WORD, data, start) else None
 
 
 def _cookies(data: bytes, position: int) -> Iterator[Secret]:
