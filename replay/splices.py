@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import accumulate
 
+from folding.apis.base import loads_loosely
 from folding.bodies import Chunks
-from folding.jsonvalue import Json, JsonObject, dumps, loads
+from folding.jsonvalue import Json, JsonObject, dumps
 
 Splice = tuple[int, int, bytes]  # start, end, and what stands there instead; in order, and never overlapping
 
@@ -73,11 +74,11 @@ def stream_splices(body: bytes, find: Callable[[bytes], list[Splice]]) -> list[S
 def _events(body: bytes) -> Iterator[tuple[int, int, JsonObject]]:
     for found in _EVENT.finditer(body):
         try:
-            yield *found.span(1), loads(_NEXT_DATA.sub(b"\n", found[1]))
+            yield *found.span(1), loads_loosely(_NEXT_DATA.sub(b"\n", found[1]))
         except ValueError:  # several events with no blank line between them
             for line in _LINE.finditer(body, *found.span(1)):
                 with suppress(ValueError):
-                    yield *line.span(), loads(line[0])
+                    yield *line.span(), loads_loosely(line[0])
 
 
 def _gather(
@@ -120,5 +121,5 @@ def without_logprobs(document: bytes) -> bytes:
 
     if re.search(rb'"logprobs": ?(?:\{|\[\s*\{)', document):
         with suppress(ValueError, RecursionError):
-            return dumps(emptied(loads(document)))
+            return dumps(emptied(loads_loosely(document)))
     return document

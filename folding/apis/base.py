@@ -1,11 +1,25 @@
 """The interface behind which each wire API lives. A new API subclasses `Api` and `Assembler` in one file."""
 
+import json
 import re
+from contextlib import suppress
 
 from folding.apis.view import Head, Message, Tool, object_of, plain_parts, text_of, tools_in
-from folding.jsonvalue import Json, JsonObject
+from folding.jsonvalue import Json, JsonObject, loads
 
 ODD_SHAPE = (AttributeError, LookupError, TypeError, ValueError, RecursionError)
+LOOSE_DECODER = json.JSONDecoder(parse_constant=lambda _: None)
+
+
+def loads_loosely(data: bytes | bytearray) -> Json:
+    """As `loads`, with null for the NaN and Infinity that Python servers write."""
+    try:
+        return loads(data)
+    except ValueError:
+        with suppress(RecursionError):
+            if b"NaN" in data or b"Infinity" in data:
+                return LOOSE_DECODER.decode(data.decode())
+        raise
 
 
 def text_after(keys: bytes) -> re.Pattern[bytes]:

@@ -8,11 +8,11 @@ from typing import Literal, NamedTuple
 
 import orjson
 
-from folding.apis.base import ODD_SHAPE, Api, Assembler, error_in
+from folding.apis.base import LOOSE_DECODER, ODD_SHAPE, Api, Assembler, error_in, loads_loosely
 from folding.apis.runs import merged_events
 from folding.apis.usage import read_cost, read_usage
 from folding.apis.view import object_of, objects_in, spelled, text_of
-from folding.jsonvalue import DECODER, Json, JsonObject, loads
+from folding.jsonvalue import Json, JsonObject, loads
 from folding.sse import BOM, Event, SseParser
 
 _SLICE = 1 << 16
@@ -89,7 +89,7 @@ def assemble(api: Api, body: bytes | bytearray, *, status: int, content_type: st
 
 def _document(body: bytes | bytearray) -> Json:
     with suppress(ValueError):
-        return loads(body.removeprefix(BOM) if body.startswith(BOM) else body)
+        return loads_loosely(body.removeprefix(BOM) if body.startswith(BOM) else body)
     with suppress(ValueError):
         return loads(body.decode("utf-8-sig", "replace"))
     return None
@@ -101,7 +101,7 @@ def _usage_only(body: bytes | bytearray) -> JsonObject:
     for key in ("usage", "model"):
         with suppress(ValueError, RecursionError):
             text = body[body.rindex(b'"%b"' % key.encode()) :][:4096].decode(errors="replace")
-            found[key] = DECODER.raw_decode(text.partition(":")[2].lstrip())[0]
+            found[key] = LOOSE_DECODER.raw_decode(text.partition(":")[2].lstrip())[0]
     return found
 
 

@@ -54,6 +54,16 @@ PLACED = [
     ("DB_PASSWORD={}\nDB_USER=app", "Tr0ub4dor&3(x"),
     ("SECRET_KEY = '{}'", "django-insecure-a8#k2!m@x9$q(z)w+e=r^t"),
     ("?password={}&user=app", "hunter22"),
+    ("<password>{}</password>", "hunter22"),
+    ("<keyStorePassword>{}</keyStorePassword>", "Tr0ub4dor&amp;3(x"),
+    ("machine h login u password {}", "hunter22"),
+    ("machine h\n  login u\n  password {}\n", "hunter22"),
+    ("tool --db-password {} --verbose", "hunter22"),
+    ("The password is {}", "ZZ10LEAKx9Kp2m"),
+    ("mysql -u root -p{} db", "hunter22"),
+    ("mysqldump -h \"db\" -p'{}' db", "hunter22"),
+    ("MASTER_KEY={}", "sk-words-that-a-person-chose"),
+    ("api_key: {}", "550e8400-e29b-41d4-a716-446655440000"),
     ("client-key-data: {}", base64.b64encode(PRIVATE_KEY.encode()).decode()),
 ]
 
@@ -104,6 +114,10 @@ def test_ordinary_text_is_left_alone():
         f"PWD=/tmp/{noise(1, 20)} public_key={PLAIN} api_key_id={PLAIN} secret_name: prod-database-credentials-v2",
         f"Rotate the token\n{noise(1, 40, '0123456789abcdef')} Next; sort(key=by_modification_time_v2)",
         "password = form.password1; password: ${DB_PASSWORD_1}; password=hashlib.sha256(text); password=args[10]",
+        'class="a sk-folding-cube-container-wrapper-large" .sk-folding-cube-container-wrapper-large {}',
+        "key: 550e8400-e29b-41d4-a716-446655440000",
+        "The password is base64-encoded. Keep the password argon2id-hashed. <password>${env.PASS1}</password>",
+        "mysql -u root -p inventory2027 && gcc -pedantic-errors; mysql -p$PASSWORD_1",
         base64.b64encode(rng.randbytes(1 << 20)).decode(),
         base64.urlsafe_b64encode(rng.randbytes(1 << 20)).decode(),
     ]:
@@ -189,3 +203,11 @@ def test_a_reply_that_names_a_secret_late_hides_it_early_too():
 
 def test_a_key_that_another_secret_runs_into():
     assert KEY[8:] not in Masker().text(f"dapi{'a1' * 16}{KEY}")
+
+
+def test_an_event_with_an_infinite_logprob_hides_nothing():
+    odd = {"logprobs": {"content": [{"logprob": float("-inf")}]}}
+    chunks = [{"choices": [{"index": 0, "delta": {"content": piece}, **odd}]} for piece in in_pieces(KEY)]
+    masked, _ = Masker().reply(b"".join(b"data: %b\n\n" % json.dumps(chunk).encode() for chunk in chunks))
+    reply = assemble(api_for("POST", "/chat/completions"), masked, status=200, content_type="")
+    assert shown(reply.blocks[0]["text"]) == "#"

@@ -272,3 +272,13 @@ def test_a_run_is_read_as_two_events(api):
     """The first, which tells when output began, and all the others."""
     body = stream(*(dumps(LIKE_EVENTS[api][0](text)) for text in TOKENS * 9))
     assert len(list(filter(None, merged_events(api_named(api).assembler(), body)))) == 2
+
+
+def test_nan_and_infinity_cost_only_themselves():
+    """Python's `json.dumps` writes them, in a stream or a whole reply."""
+    usage = {"prompt_tokens": 5, "completion_tokens": 1, "cost": float("nan")}
+    choice = {"index": 0, "finish_reason": "stop", "logprobs": {"content": [{"logprob": float("-inf")}]}}
+    streamed = stream({"choices": [choice | {"delta": {"content": "NaN"}}], "usage": usage}, b"[DONE]")
+    whole = json.dumps({"choices": [choice | {"message": {"content": "NaN"}}], "usage": usage}).encode()
+    for reply in (read(streamed), read(whole)):
+        assert (reply.blocks, reply.usage["totalTokens"], reply.cost) == ([{"type": "text", "text": "NaN"}], 6, None)
