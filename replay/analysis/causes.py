@@ -43,10 +43,16 @@ _PARAMETERS = (
     *("reasoningEffort", "output_config", "text", "response_format", "verbosity", "chat_template_kwargs"),
 )
 _MARKED_CACHE_PARAMETERS = ("tool_choice",)
-_TIME = re.compile(r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?|\d{4}[-/]\d\d?[-/]\d\d?(?:T\d\d)?|\b1\d{9}(?:\d{3}|\.\d+)?\b")
+# ASCII, so that a word also ends where Chinese begins.
+_TIME = re.compile(
+    r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?|\d{4}[-/]\d\d?[-/]\d\d?(?:T\d\d)?|(?<![^\W_])1\d{9}(?:\d{3}|\.\d+)?\b",
+    re.ASCII,
+)
 _DATE = re.compile(
     r"\b(?:\d\d? )?(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*\.?,? \d{1,4}\b"
-    r"|\b(?:Mon|Tues?|Wed(?:nes)?|Thu(?:rs)?|Fri|Sat(?:ur)?|Sun)(?:day)?\b|\b\d\d?[./]\d\d?[./]\d{4}|\d+月\d+日"
+    r"|\b(?:Mon|Tues?|Wed(?:nes)?|Thu(?:rs)?|Fri|Sat(?:ur)?|Sun)(?:day)?\b|\b\d\d?[./]\d\d?[./]\d{4}"
+    r"|(?:\d{1,4} ?[年月日时時点分秒년월일시분초] ?){2,}",
+    re.ASCII,
 )
 _TOKEN = re.compile(r"[\w-]{1,64}", re.ASCII)
 

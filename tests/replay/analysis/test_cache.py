@@ -194,6 +194,11 @@ def test_a_providers_own_costs_price_a_break(chat, surcharge, cost):
         ("4 January 2027", "5 January 2027", "clock"),
         ("2027年1月4日", "2027年1月5日", "clock"),
         ("1798900000", "1798900007", "clock"),
+        ("2027年1月4日 5时11分", "2027年1月4日 5时12分", "clock"),
+        ("1월 4일 5시 11분", "1월 4일 5시 12분", "clock"),
+        ("时间1798900000。", "时间1798900007。", "clock"),
+        ("ts_1798900000", "ts_1798900007", "clock"),
+        ("ab1798900000", "ab1798900007", "nonce"),
         ("Monica", "Tudor", "system-prompt"),
     ],
 )
