@@ -13,6 +13,7 @@ from folding.apis import Api, api_named
 from folding.apis.view import object_of, text_of
 from folding.errors import LlmfoldError
 from folding.jsonvalue import Json, JsonObject
+from folding.locate import session_folders
 from folding.objects import Objects
 from folding.rows import Log, parse_request, parse_row
 from replay.analysis.context import seconds
@@ -41,6 +42,11 @@ class Listed:
     bytes: int = 0
     updated: str | None = None  # when its last call began
     problem: str | None = None
+
+
+def sessions_in(root: Path) -> list[Path]:
+    """Newest first. `root` may be a session itself, as a cassette is."""
+    return session_folders(root) or ([root] if layout.is_session(root) else [])
 
 
 def listed(folder: Path, prices: Prices) -> Listed:

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -67,6 +68,8 @@ def _lines_that_may_match(path: Path, query: Query) -> Iterator[bytes]:
     except FileNotFoundError:
         return
     with file:
+        if file.read(len(BOM_UTF8)) != BOM_UTF8:
+            file.seek(0)
         while block := file.read(_BLOCK) + file.readline():
             if query.may_match(block):
                 yield from filter(query.may_match, block.split(b"\n"))

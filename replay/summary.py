@@ -1,6 +1,6 @@
 """`replay --summary`: what each call did, by thread and turn."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from folding.jsonvalue import JsonObject
 from folding.reader import Session
@@ -42,7 +42,7 @@ def totals_line(name: str, totals: Totals) -> list[str]:
     if totals.without_price and totals.cost is not None:
         cost += f" (no price for {counted(totals.without_price, 'call')})"
     counts = [
-        (tokens.input, "input"),
+        (tokens.input, "input" if tokens.cache_read is None and not tokens.cache_write else "uncached"),
         (tokens.cache_read, "cache read"),
         (tokens.cache_write or None, "cache write"),
         (tokens.output, "output"),
@@ -57,12 +57,12 @@ def totals_line(name: str, totals: Totals) -> list[str]:
 
 
 def problem_lines(problems: list[str], limit: int = 5) -> list[str]:
-    shown = problems[:limit] + [f"and {len(problems) - limit:,} more"] * (len(problems) > limit)
+    shown = [*problems[:limit], f"and {len(problems) - limit:,} more"] if len(problems) > limit else problems
     lines = [line for problem in shown for line in wrapped(problem, 4, "  -")]
     return [styled(line, "red") for line in ["Cannot be read, or missing:", *lines]] if problems else []
 
 
-def _row(call: Call) -> list[str]:
+def _row(call: Call, asked: str) -> list[str]:
     changes, tokens = call.changes, call.tokens
     counts = (("+", changes.new_indices()), ("-", changes.disappeared_indices()), ("~", changes.rewritten))
     new = " ".join(f"{sign}{len(items)}" for sign, items in counts if items)
@@ -74,7 +74,7 @@ def _row(call: Call) -> list[str]:
     figures = [short(tokens.prompt), percent(tokens.hit_rate), short(tokens.output), money(call.cost)]
     return [
         str(call.seq),
-        did,
+        f"{asked} → {did}" if asked else did,
         str(call.message_count) if call.step else "",
         new,
         *figures,
@@ -82,33 +82,46 @@ def _row(call: Call) -> list[str]:
     ]
 
 
-def _heading(thread: Thread, number: int, models: set[str]) -> str:
+def _heading(text: str, calls: Iterable[Call]) -> str:
+    models = ", ".join(sorted({call.model for call in calls if call.model}))
+    return styled(clipped(plain(f"{text} ({models})" if models else text), columns()), "bold")
+
+
+def _thread_lines(analysis: Analysis, thread: Thread, row_of: dict[int, str]) -> Iterator[str]:
     origin = f", from call {thread.spawned_by}" if thread.spawned_by else ""
     kind = thread.kind if thread.kind != "other" else "conversation" if len(thread.calls) > 1 else "single call"
-    return f"Thread {number}: {kind}{origin}" + (f" ({', '.join(sorted(models))})" if models else "")
+    yield _heading(f"Thread {thread.id}: {kind}{origin}", map(analysis.call, thread.calls))
+    segments, width = set(thread.segments[1:]), columns()
+    for turn in thread.turns:
+        if turn.prompt and thread.kind != "title":
+            yield styled(clipped(plain(f"Turn {turn.number}: {turn.prompt}"), width), "green")
+        for seq in turn.calls:
+            if seq in segments and analysis.contexts[seq].compacted:
+                yield styled("History compacted", "yellow")
+            yield row_of[seq]
+
+
+def _single_calls(analysis: Analysis) -> dict[int, str]:
+    """The start of what each asked. A plain app makes many, and a heading for each would bury the rows."""
+    width = columns() // 4
+    singles = [thread for thread in analysis.threads if thread.kind in ("main", "other") and len(thread.calls) == 1]
+    return {thread.id: clipped(plain(thread.title), width) for thread in singles} if len(singles) > 1 else {}
 
 
 def _lines(analysis: Analysis) -> Iterator[str]:
     yield from totals_line(analysis.session.id, analysis.totals())
-    if analysis.calls:
-        header, *rows = table(_HEADER, [_row(call) for call in analysis.calls], flexible=[1])
-        row_of = {
-            call.seq: styled(row, "red" if call.failed else "") for call, row in zip(analysis.calls, rows, strict=True)
-        }
-        width = columns()
+    if calls := analysis.calls:
+        singles = _single_calls(analysis)
+        header, *rows = table(_HEADER, [_row(call, singles.get(call.seq, "")) for call in calls], flexible=[1])
+        row_of = {call.seq: styled(row, "red" if call.failed else "") for call, row in zip(calls, rows, strict=True)}
         yield from ("", header)
-        for number, thread in enumerate(analysis.threads, 1):
-            models = {model for seq in thread.calls if (model := analysis.call(seq).model)}
-            yield styled(clipped(plain(_heading(thread, number, models)), width), "bold")
-            segments = set(thread.segments[1:])
-            for turn in thread.turns:
-                if turn.prompt and thread.kind != "title":
-                    yield styled(clipped(plain(f"Turn {turn.number}: {turn.prompt}"), width), "green")
-                for seq in turn.calls:
-                    if seq in segments and analysis.contexts[seq].compacted:
-                        yield styled("History compacted", "yellow")
-                    yield row_of[seq]
-        if others := [row_of[call.seq] for call in analysis.calls if not call.step]:
+        for thread in analysis.threads:
+            if thread.id not in singles:
+                yield from _thread_lines(analysis, thread, row_of)
+        if singles:
+            yield _heading("Single calls", map(analysis.call, singles))
+            yield from (row_of[seq] for seq in singles)
+        if others := [row_of[call.seq] for call in calls if not call.step]:
             yield from (styled("Other calls", "bold"), *others)
         yield styled(_LEGEND, "dim")
     yield from problem_lines(analysis.problems)

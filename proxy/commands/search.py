@@ -1,6 +1,5 @@
 """`llmfold search`"""
 
-import sys
 from collections.abc import Iterator
 from itertools import groupby, islice
 from typing import TYPE_CHECKING
@@ -8,10 +7,10 @@ from typing import TYPE_CHECKING
 import click
 
 from folding.errors import LlmfoldError
-from folding.locate import find_session, session_folders
+from folding.locate import find_session
 from proxy.commands.common import dir_option, json_option, output_dir
 from replay.tables import clipped, clipped_ahead, columns, print_lines, styled, width_of, with_progress
-from replay.terminal import plain, print_json
+from replay.terminal import plain, print_json, say
 
 if TYPE_CHECKING:
     from replay.search import Hit
@@ -33,13 +32,17 @@ def command(text: str, name: str | None, limit: int | None, as_json: bool, direc
     Each hit is listed once, at the call where it first appeared. Letter case is ignored.
     """
     from replay.analysis import to_json
+    from replay.listing import sessions_in
     from replay.search import Query, search
 
     root, query = output_dir(directory), Query(text)
+    if directory and not root.exists():
+        raise LlmfoldError(f"There is no folder {root}.")
+    folders = sessions_in(root) if name is None else [find_session(root, name)]
     problems: list[str] = []
 
     def found() -> Iterator["Hit"]:
-        for folder in with_progress(session_folders(root) if name is None else [find_session(root, name)], "Searching"):
+        for folder in with_progress(folders, "Searching"):
             try:
                 yield from search(folder, query, problems)
             except (LlmfoldError, OSError) as error:
@@ -51,9 +54,10 @@ def command(text: str, name: str | None, limit: int | None, as_json: bool, direc
         print_json(to_json(hits[:limit]))
     else:
         print_lines(_lines(hits[:limit]) if hits else [plain(f"Nothing in {name or root} has {text!r}.")])
-    more = [f"there are more than {limit} hits; see --limit"] if limit and len(hits) > limit else []
-    for note in [*(f"not searched: {problem}" for problem in problems[:5]), *more]:
-        print(f"llmfold: {plain(note)}", file=sys.stderr)
+    for problem in problems[:5]:
+        say(f"not searched: {problem}")
+    if limit and len(hits) > limit:
+        say(f"there are more than {limit} hits; see --limit")
 
 
 def _lines(hits: list["Hit"]) -> Iterator[str]:

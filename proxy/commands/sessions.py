@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 import click
 
 from folding.layout import folder_name
-from folding.locate import session_folders
 from proxy.commands.common import dir_option, json_option, output_dir
 from replay.tables import clipped, columns, money, print_lines, short, span, styled, table, with_progress
 from replay.terminal import byte_size, plain, print_json
@@ -27,10 +26,10 @@ def command(limit: int | None, as_json: bool, directory: str | None) -> None:
     """List the recorded sessions, newest first."""
     from proxy.commands.pricing import configured_prices
     from replay.analysis import to_json
-    from replay.listing import listed
+    from replay.listing import listed, sessions_in
 
     root, prices = output_dir(directory), configured_prices()
-    sessions = [listed(folder, prices) for folder in with_progress(session_folders(root)[:limit])]
+    sessions = [listed(folder, prices) for folder in with_progress(sessions_in(root)[:limit])]
     if as_json:
         print_json(to_json(sessions))
     elif not sessions:

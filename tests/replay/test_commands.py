@@ -251,3 +251,60 @@ def test_the_demo_has_real_findings():
         "unused-tools",
         "repeated-result",
     ]
+
+
+def test_the_summary_shows_the_thread_numbers_that_export_takes(recordings):
+    """A thread has the number of its first call."""
+    scene = record(recordings / "s")
+    for history in ([user("Name a bee.")], [user("Name a bee."), said("Done."), user("Another.")]):
+        scene.call(history, system="You know bees.", tools=())
+    assert re.findall(r"Thread (\d+)", run("replay", "s", "--summary")) == ["1", "3"]
+    assert "## Thread 3" in run("export", "s", "--format", "markdown", "--thread", 3)
+
+
+def test_unrelated_single_calls_take_a_line_each(recordings):
+    """With what was asked and what was answered."""
+    scene, questions = Scene(recordings / "s"), ["Why is it blue?", "How do bees dance?", "Where is Oslo?"]
+    for question in questions:
+        scene.call([user(question)])
+    heading, *rows = run("replay", "s", "--summary").splitlines()[4:-1]
+    assert heading == "Single calls (m)"
+    assert [row.partition(' → "Done."')[0] for row in rows] == [f"{n} {text}" for n, text in enumerate(questions, 1)]
+
+
+def test_only_a_whole_prompt_is_called_input(runs, recordings):
+    """Beside cache reads, the rest is "uncached"."""
+    Scene(recordings / "s").call(STEP, prompt=2000)
+    assert "Tokens: 2,500 uncached, 2,000 cache read" in run("explain", "fixed")
+    assert "Tokens: 2,000 input" in run("explain", "s")
+
+
+@pytest.mark.damages_store
+def test_search_reads_past_a_byte_order_mark(recordings):
+    """As an editor may leave one."""
+    Scene(recordings / "s").add(request("chat", [user("Größe")], None, ()), None)
+    path = recordings / "s" / "objects.jsonl"
+    path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes())
+    assert [hit["where"] for hit in run("search", "größe", "--json")] == ["user"]
+
+
+def test_dir_may_name_one_session_and_must_exist_for_a_search(runs, recordings):
+    """A misspelt folder must not look like an absent text."""
+    assert [line["id"] for line in run("sessions", "--dir", recordings / "fixed", "--json")] == ["fixed"]
+    assert [hit["session"] for hit in run("search", "cart total", "--dir", recordings / "fixed", "--json")] == ["fixed"]
+    with pytest.raises(LlmfoldError, match="no folder"):
+        run("search", "cart", "--dir", recordings / "misspelt")
+
+
+@pytest.mark.parametrize("other", ["solo", "solo2"])
+def test_rm_does_not_choose_between_a_folder_here_and_a_session(recordings, tmp_path, monkeypatch, other):
+    """A path says which."""
+    here, stored = record(tmp_path / "solo").folder, record(recordings / other).folder
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(LlmfoldError, match="could be"):
+        run("rm", "solo")
+    run("rm", f".{os.sep}solo")
+    assert (here.exists(), stored.exists()) == (False, True)
+    monkeypatch.chdir(recordings)
+    run("rm", other)
+    assert not stored.exists()
