@@ -1,19 +1,27 @@
 """`llmfold resend`"""
 
 import sys
+from pathlib import Path
 
 import click
 
 from folding.errors import LlmfoldError
-from folding.locate import find_session
+from folding.locate import find_session, session_folders
 from folding.reader import Session, reading
 from proxy.commands.common import config_option, dir_option, json_option, session_argument
 from proxy.settings import ConfigFile
-from replay.terminal import plain, print_json
+from replay.terminal import print_json, say
+
+_SUFFIX = "-resend"
 
 
-def _say(text: str) -> None:
-    print(f"llmfold: {plain(text)}", file=sys.stderr)
+def _find(output_dir: Path, name: str) -> Path:
+    """`latest` passes over what `resend` itself recorded, so that the command can be repeated with other flags."""
+    if name == "latest":
+        for folder in session_folders(output_dir):
+            if not folder.name.partition("~")[0].endswith(_SUFFIX):
+                return folder
+    return find_session(output_dir, name)
 
 
 @click.command()
@@ -57,7 +65,7 @@ def command(
     edits += map(read_edit, sets)
     file, flags = ConfigFile.find(config), {"outputDir": directory}
     settings = ConfigSource(file, flags, lambda _: None).current()
-    session = Session(find_session(settings.output_dir, name))
+    session = Session(_find(settings.output_dir, name))
     steps = [call for call in session.calls if call.api.is_step]
     call = steps[-1] if steps and seq is None else session.call(seq)
     body = edited(session.request_bytes(call), edits)
@@ -69,16 +77,16 @@ def command(
     prices = Prices(file.get("prices"))
     recorded = answer_of(session, call.seq, prices)
     if call.wire.get("redacted"):
-        _say("secrets in this request were masked, so their placeholders are sent.")
+        say("secrets in this request were masked, so their placeholders are sent.")
     key = f"the key in {destination.variable}" if destination.variable else "no key"
-    _say(f"sending call {call.seq} to {destination.upstream.shown} with {key}.")
-    into = into or f"{session.id.removesuffix('-resend')}-resend"
-    folder, new_seq = asyncio.run(resend.run(file, flags, into, session.id, _say))
+    say(f"sending call {call.seq} to {destination.upstream.shown} with {key}.")
+    into = into or session.id.removesuffix(_SUFFIX) + _SUFFIX
+    folder, new_seq = asyncio.run(resend.run(file, flags, into))
     resent = answer_of(Session(folder), new_seq, prices)
     if as_json:
         print_json({"recorded": to_json(recorded), "resent": to_json(resent)})
     else:
         print_lines(side_by_side(recorded, resent))
     if resent.status in (401, 403) and not destination.variable:
-        _say(f"no key was sent. Add --upstream {destination.upstream.shown} --key-env NAME.")
+        say(f"no key was sent. Add --upstream {destination.upstream.shown} --key-env NAME.")
     sys.exit(1 if resent.outcome in ("error", "aborted", "cut") else 0)

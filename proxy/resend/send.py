@@ -1,7 +1,7 @@
 """Sends a request through a proxy of its own, so that it is relayed and recorded like any other."""
 
 import re
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
@@ -18,6 +18,7 @@ from proxy.config import ConfigSource
 from proxy.resend.destination import Destination
 from proxy.server import Proxy, prepare_output_dir
 from proxy.settings import ConfigFile
+from replay.terminal import say
 from replay.wire import headers_of, query_of
 
 # What shapes the reply. The other stored headers describe the first call.
@@ -40,9 +41,7 @@ class Resend:
         repeated = {name: value for name in _REPEATED if (value := stored.get(name)) and value.isprintable()}
         self._headers = repeated | destination.key_headers(wire)
 
-    async def run(
-        self, file: ConfigFile, flags: JsonObject, session: str, parent: str, say: Callable[[str], None]
-    ) -> tuple[Path, int]:
+    async def run(self, file: ConfigFile, flags: JsonObject, session: str) -> tuple[Path, int]:
         """Returns the folder and the number of the new call."""
         name = self._destination.upstream.name
         ended: list[Call] = []
@@ -53,7 +52,7 @@ class Resend:
         relay = proxy.responder
 
         async def respond(request: web.Request, call: Call) -> web.StreamResponse:
-            call.recorded, call.parent_session = True, parent if parent != session else None
+            call.recorded = True
             return await relay(request, call)
 
         proxy.responder = respond

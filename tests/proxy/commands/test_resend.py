@@ -39,7 +39,7 @@ async def test_exactly_and_side_by_side(recorded, upstream, recordings, monkeypa
     assert seen.headers["Content-Type"] == "application/json"
     assert KEY not in str(seen) and "traceparent" not in seen.headers
     new = Session(recordings / "s-resend")
-    assert (new.request_bytes(new.call()), new.info["parentSession"]) == (ODD, "s")
+    assert (new.request_bytes(new.call()), new.info.get("parentSession")) == (ODD, None)  # it is no sub-agent
     assert len(Session(recordings / "s").calls) == 3
     rows = {line[:13].strip(): line[13:].split() for line in result.stdout.decode().splitlines()}
     assert (rows["Tokens in"], rows["Tokens out"], rows["Cost"]) == (["1,200"] * 2, ["34"] * 2, ["$1.20"] * 2)
@@ -59,6 +59,12 @@ async def test_seq_model_set_session_and_json(recorded, upstream, recordings):
     both = json.loads(result.stdout)
     assert [(side["session"], side["model"]) for side in both.values()] == [("s", "m"), ("trial", "big")]
     assert both["resent"]["tokens"]["output"] == 34
+
+
+async def test_latest_is_never_a_resend(recorded, upstream):
+    for flags in (["--model", "big"], []):
+        await asyncio.to_thread(llmfold, "resend", "latest", *flags)
+    assert [json.loads(seen.body)["model"] for seen in upstream.seen] == ["big", "m"]
 
 
 async def test_another_upstream_gets_the_named_key_which_is_stored_nowhere(recorded, upstream, recordings, monkeypatch):
