@@ -11,8 +11,8 @@ import click
 
 from folding import layout
 from folding.errors import LlmfoldError
-from folding.locate import find_session, session_folders
-from proxy.commands.common import dir_option, output_dir
+from folding.locate import find_session
+from proxy.commands.common import check_outside_sessions, dir_option, output_dir
 from proxy.settings import ConfigFile
 from replay import exports
 from replay.terminal import byte_size, plain, print_bytes
@@ -56,13 +56,14 @@ def command(
     """
     from proxy.commands.pricing import configured_prices
     from replay.exports.job import Export
+    from replay.listing import sessions_in
 
     if every and (name is not None or format_name != "parquet"):
         raise click.UsageError("--all goes with --format parquet, in place of SESSION.")
     if name is None and not every:
         raise click.UsageError("Missing argument 'SESSION'.")
     root = output_dir(directory)
-    folders = session_folders(root) if name is None else [find_session(root, name)]
+    folders = sessions_in(root) if name is None else [find_session(root, name)]
     if format_name == "parquet":
         if not out or out == "-" or (seq, turn, thread) != (None, None, None):
             raise click.UsageError("--format parquet writes whole sessions, and needs --out: a folder or an s3:// URL.")
@@ -83,21 +84,13 @@ def command(
 
 def _save(path: Path, chunks: Iterator[bytes]) -> int:
     """A failed export leaves what was there. A device or a pipe is written directly."""
-    direct = path.exists() and not path.is_file()
-    target = path if direct else path.resolve()
-    draft = target if direct else target.with_name(f".{target.name}.{os.getpid()}")
+    check_outside_sessions(path)
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with open(draft, "wb", opener=layout.private) as file:
-            size = sum(map(file.write, chunks))
-        if not direct:
-            draft.replace(target)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with open(path, "wb") if path.exists() and not path.is_file() else layout.replacing(path.resolve()) as file:
+            return sum(map(file.write, chunks))
     except OSError as error:
         raise LlmfoldError(f"Cannot write {path}: {error.strerror}.") from None
-    finally:
-        if not direct and draft.exists():
-            draft.unlink()
-    return size
 
 
 def _parquet(folders: list[Path], out: str, *, mask: bool) -> NoReturn:

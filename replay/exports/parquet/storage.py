@@ -65,12 +65,8 @@ class Storage:
         """Only a root that we create is private: in one that is shared, other users must write and read."""
         layout.make_output_dir(Path(self._root))
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_name(f".{os.urandom(8).hex()}")  # process ids repeat across containers
-        try:
-            draft.write_bytes(content)
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+        with layout.replacing(path, opener=None) as file:
+            file.write(content)
 
     def _failure(self, error: Exception) -> StorageError:
         cause = " ".join(str(getattr(error, "strerror", None) or error).split())

@@ -213,6 +213,13 @@ def test_the_command_writes_files_whole_or_not_at_all(builder, tmp_path):
     assert KEY.encode() in llmfold("export", "s", "--format", "json", "--no-mask").stdout
 
 
+def test_the_command_does_not_overwrite_a_recording(builder):
+    talk(builder, ("One?", "1"))
+    before = (path := builder.folder / "requests.jsonl").read_bytes()
+    assert llmfold("export", "s", "--format", "json", "--out", path).returncode == 2
+    assert path.read_bytes() == before
+
+
 def test_real_traffic_and_dumps_export(builder):
     for file in sorted(need_shared("traffic").glob("*/*/case.json")):
         case, reply = json.loads(file.read_bytes()), next(file.parent.glob("response.*")).read_bytes()
