@@ -10,6 +10,7 @@ import sys
 import threading
 from importlib import import_module
 from pathlib import Path
+from typing import NamedTuple
 
 from aiohttp import web
 
@@ -17,11 +18,19 @@ from folding.errors import LlmfoldError
 from folding.jsonvalue import Json, JsonObject
 from proxy.commands.common import command_line
 from proxy.guards import is_loopback
-from proxy.settings import ConfigFile, default_output_dir, variable_for
+from proxy.settings import DEFAULT_PORT, ConfigFile, default_output_dir, variable_for
+from replay.analysis import Prices
 from replay.inspector.server import make_app
-from replay.terminal import plain
+from replay.terminal import plain, say
 
-DEFAULT_PORT = 8485
+INSPECTOR_PORT = 8485
+
+
+class _Read(NamedTuple):
+    output_dir: Path
+    configured_dir: Json
+    prices: Json
+    proxy_port: Json
 
 
 class FileSettings:
@@ -29,24 +38,39 @@ class FileSettings:
 
     def __init__(self, file: ConfigFile, flag: str | None) -> None:
         self._file, self._flag = file, flag
+        self._last_good, self._fault = self._read(), ""
+
+    def _read(self) -> _Read:
+        read = _Read(self._file.output_dir(self._flag), *map(self._file.get, ("outputDir", "prices", "port")))
+        Prices(read.prices, table=False)  # checks them
+        return read
+
+    def _current(self) -> _Read:
+        try:
+            self._last_good, self._fault = self._read(), ""
+        except LlmfoldError as error:
+            if str(error) != self._fault:
+                say(f"{error} Keeping the last good config.")
+            self._fault = str(error)
+        return self._last_good
 
     def output_dir(self) -> Path:
-        return self._file.output_dir(self._flag)
+        return self._current().output_dir
 
     def prices(self) -> Json:
-        return self._file.get("prices")
+        return self._current().prices
 
     def describe(self) -> JsonObject:
-        variable, folder = variable_for("outputDir"), self.output_dir()
-        named = str(folder) if self._flag or self._file != ConfigFile.find() else None
+        variable, read = variable_for("outputDir"), self._current()
+        named = str(read.output_dir) if self._flag or self._file != ConfigFile.find() else None
         return {
-            "outputDir": str(folder),
-            "configured": self._file.get("outputDir") or "",
+            "outputDir": str(read.output_dir),
+            "configured": read.configured_dir or "",
             "default": str(default_output_dir()),
             "configFile": str(self._file.path),
             "overriddenBy": "--dir" if self._flag else variable if os.environ.get(variable) else None,
             "commands": {name: command_line([name], named) for name in ("demo", "run", "serve")},
-            "proxyPort": os.environ.get(variable_for("port")) or self._file.get("port") or 8484,
+            "proxyPort": os.environ.get(variable_for("port")) or read.proxy_port or DEFAULT_PORT,
         }
 
     def save_output_dir(self, text: str) -> None:
@@ -67,6 +91,8 @@ def run_inspector(
     """Serves until a signal comes or, if `beside`, until standard input closes."""
     settings, token = FileSettings(file, flag), secrets.token_urlsafe(24)
     folder = settings.output_dir()
+    if folder.exists() and not folder.is_dir():
+        raise LlmfoldError(f"{folder} is a file, not a folder of recordings.")
     listener = _listen(host, port)
     bound, port = listener.getsockname()[:2]
     everywhere = bound in ("0.0.0.0", "::")
@@ -98,7 +124,7 @@ def run_inspector(
 def _listen(host: str, port: int | None) -> socket.socket:
     if not host.strip():  # as from an unset shell variable; the system would take it for every address
         raise LlmfoldError("--host is empty.")
-    family, wanted = socket.AF_INET6 if ":" in host else socket.AF_INET, DEFAULT_PORT if port is None else port
+    family, wanted = socket.AF_INET6 if ":" in host else socket.AF_INET, INSPECTOR_PORT if port is None else port
     try:
         return socket.create_server((host, wanted), family=family)
     except TypeError:  # how `bind` refuses a name that it cannot encode

@@ -48,6 +48,11 @@ def test_a_host_that_names_no_address_is_refused(host, cause):
     assert cause in result.stderr
 
 
+def test_a_file_is_no_folder_of_recordings():
+    result = llmfold("ui", "--port", 0, "--dir", __file__, text=True)
+    assert (result.returncode, "is a file" in result.stderr) == (2, True)
+
+
 def test_demo_shows_its_session(recordings):
     with inspector(ConfigFile.find().path, "--dir", recordings, command=("demo", "--ui")) as address:
         (session,) = asked(address, "sessions")["sessions"]

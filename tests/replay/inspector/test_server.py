@@ -142,3 +142,13 @@ def test_every_string_in_use_exists_in_both_languages():
     for english, chinese in strings.values():
         assert chinese
         assert not english or set(re.findall(r"{\d}", english)) == set(re.findall(r"{\d}", chinese))
+
+
+@pytest.mark.parametrize("edit", ["{broken", '{"prices": {"m": 1}}'])
+async def test_a_bad_edit_keeps_the_last_good_config(ask, capsys, edit):
+    ConfigFile.find().update({"prices": {"*": {"input": 1000, "output": 0}}})
+    names = ("sessions", "settings", "findings")
+    before = [await ask(name, session="one") for name in names]
+    ConfigFile.find().path.write_text(edit)
+    assert [await ask(name, session="one") for name in names] == before
+    assert capsys.readouterr().err.count("Keeping the last good config") == 1
