@@ -14,6 +14,12 @@ def _needs_cassette(context: click.Context, option: click.Parameter, value: obje
     return value
 
 
+def _no_flag(_context: click.Context, _option: click.Parameter, value: str | None) -> str | None:
+    if value and value.startswith("-"):
+        raise click.UsageError(f"--cassette needs a folder or a session before {value!r}.")
+    return value
+
+
 def cassette_options(command: Command) -> Command:
     """Adds the parameters `cassette`, `record`, `pace` and `no_mask`."""
     options = [
@@ -21,6 +27,7 @@ def cassette_options(command: Command) -> Command:
             "--cassette",
             metavar="SESSION",
             is_eager=True,
+            callback=_no_flag,
             help="Play this folder or session back. If it does not exist, record it.",
         ),
         click.option(

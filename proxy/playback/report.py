@@ -101,5 +101,5 @@ def conclude_recording(cassette: Cassette, tally: Tally, *, succeeded: bool, los
     masked = f" Masked {counted(len(tally.secrets), 'secret')}." if tally.secrets else ""
     lines = [f"Recorded {counted(tally.recorded, 'call')} into {cassette.shown}.{masked}"]
     if not succeeded or tally.unreached:
-        lines.append("The run had failures, and the cassette will play them back. --record all records it again.")
+        lines.insert(0, "The run had failures, and the cassette will play them back. --record all records it again.")
     return lines, True

@@ -157,3 +157,14 @@ def test_a_wrong_call_gets_one_line_and_starts_nothing(arguments, cause):
     [line] = result.stderr.splitlines()
     assert cause in line
     assert (result.returncode, result.stdout, os.path.exists("started")) == (2, "", False)
+
+
+def test_a_cassette_flag_without_its_folder_is_refused(tmp_path):
+    result = llmfold("run", "--cassette", "--", sys.executable, "-V", text=True)
+    assert (result.returncode, result.stdout, "needs a folder" in result.stderr) == (2, "", True)
+
+
+def test_the_tokens_follow_the_line_that_they_belong_to(model):
+    result = llmfold("run", "--cassette", "tape", "--", sys.executable, "-c", CLIENT + "sys.exit(3)", "{}", text=True)
+    starts = [line.removeprefix("llmfold: ").split()[0] for line in result.stderr.splitlines()]
+    assert starts == ["The", "Recorded", "Tokens:"]
