@@ -20,7 +20,9 @@ body = json.dumps({"model": "m", "messages": [{"role": "user", "content": "word 
 for headers in sys.argv[1:]:
     request = urllib.request.Request(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body, json.loads(headers))
     try:
-        print(urllib.request.urlopen(request).status)
+        reply = urllib.request.urlopen(request)
+        reply.read()  # else it may hang up first, and the call is aborted
+        print(reply.status)
     except urllib.error.HTTPError as error:
         print(error.status)
 """

@@ -30,7 +30,10 @@ def test_dialogue(visit, api, first):
     expect(page.locator(".origin")).to_have_text([f"from call {seq}" for seq in (1, 2, 4, 5)])
 
     page.click(f'[data-at="{5 + first}"] .to-json')
-    expect(page.locator(".json-message.target .json-leaf")).to_have_text(["roleassistant", "contentDone."])
+    leaves = ["roleassistant", "contentDone."]
+    if api == "responses":
+        leaves = ["typemessage", "roleassistant", "typeoutput_text", "textDone."]
+    expect(page.locator(".json-message.target .json-leaf")).to_have_text(leaves)
     page.click(".json-message.target .json-index")
     expect(page.locator(".json-message.target .json-leaf").first).to_be_hidden()
     page.click(".json-message.target .to-dialogue")
