@@ -2,98 +2,15 @@
 
 import json
 import os
-import shlex
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
-from multidict import CIMultiDict
 
-from folding.apis import api_for
 from folding.errors import LlmfoldError
-from proxy import routing
 from proxy.call import Refusal
-from proxy.launch.environment import redirect
-from proxy.launch.plan import make_plan
-from proxy.launch.presets import identify
-from proxy.launch.routes import Routes
-from proxy.launch.sources import Settings
+from tests.proxy.launch.launching import ANTHROPIC, FLAG, OPENAI, A, B, Launch, opencode
 
-A, B, FLAG = "https://a.test/v1", "https://b.test/api", "https://flag.test/v1"
-OPENAI, ANTHROPIC, PROXY = "https://api.openai.com/v1", "https://api.anthropic.com", "http://proxy"
-
-
-class Launch:
-    """What the program would be started with. Nothing is sent anywhere."""
-
-    def __init__(self, command, files=None, upstream=None, configured=None, **variables):
-        for name, content in (files or {}).items():
-            path = Path(name).expanduser()
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes((content if isinstance(content, str) else json.dumps(content)).encode())
-        known, self.upstream = identify(shlex.split(command)), upstream or configured
-        plan = make_plan(Settings(known.preset, known.arguments, variables), upstream, self.upstream)
-        self.routes, self.notes = Routes(plan, {"mine": B}), plan.notes
-        addresses = {key: PROXY + path for key, path in self.routes.paths.items()}
-        self.arguments, self.environment = redirect(plan, addresses, Path.home())
-
-    def _call(self, address, path, headers=(), client="test"):
-        config = SimpleNamespace(upstreams=self.routes.upstreams, upstream=self.upstream)
-        raw_path, headers = self.environment.get(address, address).rpartition(PROXY)[2] + path, CIMultiDict(headers)
-        route = routing.route(config, raw_path, headers)
-        call = SimpleNamespace(route=route, headers=headers, client=client, api=api_for("POST", route.path))
-        return SimpleNamespace(raw_path=raw_path), call
-
-    def target(self, address, path=""):
-        """Where a call ends, from an address or the variable that holds it."""
-        return self._call(address, path)[1].route.shown
-
-    async def checked_target(self, address, headers, client="test", path="/x"):
-        async def relay(_, call):
-            self.provider = call.route.upstream.name
-            return call.route.shown
-
-        return await self.routes.guard(relay, self.notes.append)(*self._call(address, path, headers, client))
-
-
-@pytest.fixture(autouse=True)
-def own_folders(tmp_path, monkeypatch):
-    for name in ("home", "repo/.git", "repo/sub"):
-        (tmp_path / name).mkdir(parents=True)
-    for variable in ("HOME", "USERPROFILE"):
-        monkeypatch.setenv(variable, str(tmp_path / "home"))
-    monkeypatch.chdir(tmp_path / "repo" / "sub")
-
-
-@pytest.mark.parametrize(
-    ("command", "name", "arguments"),
-    [
-        ("/usr/bin/codex exec", "codex", 1),
-        ("'C:\\npm\\Claude.CMD'", "claude", 0),
-        ("npx -y @openai/codex@latest", "codex", 0),
-        ("uvx --from aider-chat aider", "aider", 0),
-        ("uv run aider -c conf.yml", "aider", 2),
-        ("timeout -k 5 1.5m nice -n 3 codex exec", "codex", 1),
-        ("python3 -m aider", "aider", 0),
-        ("./codex.sh", "default", 0),
-        ("python claude.py", "default", 1),
-        ("./claude.py", "default", 0),
-        ("npm run claude", "default", 2),
-        ("uv run agent.py codex", "default", 3),
-        ("echo claude", "default", 1),
-    ],
-)
-def test_agents_are_known_behind_launchers(command, name, arguments):
-    known = identify(shlex.split(command))
-    assert (known.preset.name, len(known.arguments)) == (name, arguments)
-
-
-@pytest.mark.parametrize(
-    ("command", "advice"),
-    [("npx pi", "models.json"), ("sh -c 'cd x; codex exec'", "llmfold run -- codex"), ("codex claude", "--oss")],
-)
-def test_the_hint_for_an_empty_recording_fits_the_client(command, advice):
-    assert advice in identify(shlex.split(command)).hint.splitlines()[0 if advice == "models.json" else -1]
+pytestmark = pytest.mark.usefixtures("own_folders")
 
 
 def test_with_nothing_set_each_route_leads_to_its_vendor():
@@ -139,87 +56,6 @@ def claude(url):
     return {"env": {"ANTHROPIC_BASE_URL": url}}
 
 
-def opencode(**urls):
-    return {"provider": {name: {"options": {"baseURL": url}} for name, url in urls.items()}}
-
-
-def bearer(key):
-    return {"Authorization": f"Bearer {key}"}
-
-
-OF_OPENAI, OF_ANTHROPIC, OF_DEEPSEEK = bearer("sk-proj-x"), {"x-api-key": "sk-ant-x"}, bearer("sk-" + "0f" * 16)
-ROUTER, LOCAL = "https://openrouter.ai/api/v1", "http://localhost:1/v1"
-
-
-@pytest.mark.parametrize(
-    ("options", "address", "headers", "server"),
-    [
-        ({}, "OPENAI_BASE_URL", OF_OPENAI, OPENAI),
-        ({}, "ANTHROPIC_BASE_URL", OF_ANTHROPIC, f"{ANTHROPIC}/v1"),
-        ({}, "DEEPSEEK_BASE_URL", OF_DEEPSEEK, "https://api.deepseek.com"),
-        ({"OPENAI_API_KEY": "sk-new-shape"}, "OPENAI_BASE_URL", bearer("sk-new-shape"), OPENAI),
-        ({"files": {".env": "OPENAI_API_KEY=sk-new-shape"}}, "OPENAI_BASE_URL", bearer("sk-new-shape"), OPENAI),
-        ({"OPENAI_BASE_URL": ROUTER}, "OPENAI_BASE_URL", OF_OPENAI, ROUTER),
-        ({"OPENAI_BASE_URL": A}, "OPENAI_API_BASE", OF_OPENAI, A),
-        ({"OPENAI_API_BASE": A}, "OPENAI_BASE_URL", bearer("for-a"), A),
-        ({"upstream": FLAG}, "OPENAI_BASE_URL", OF_OPENAI, FLAG),
-        ({"upstream": FLAG}, "ANTHROPIC_BASE_URL", {"x-api-key": "for-flag"}, FLAG),
-        ({"upstream": LOCAL}, "ANTHROPIC_BASE_URL", OF_ANTHROPIC, LOCAL),
-        ({"upstream": FLAG, "OPENAI_BASE_URL": A}, f"{PROXY}/v1", bearer("for-flag"), FLAG),
-        ({}, f"{PROXY}/v1", OF_OPENAI, OPENAI),
-    ],
-)
-async def test_a_key_that_fits_its_server_is_sent(options, address, headers, server):
-    assert await Launch("app", **options).checked_target(address, headers) == f"{server}/x"
-
-
-@pytest.mark.parametrize(
-    ("command", "options", "address", "headers", "cause"),
-    [
-        # As from `os.getenv("OPENAI_BASE_URL", "a default of the program's own")`.
-        ("app", {}, "OPENAI_BASE_URL", bearer("ollama"), "does not look like one for api.openai.com.*--upstream"),
-        ("app", {"OPENAI_API_KEY": "k"}, "OPENAI_BASE_URL", {"api-key": "azure"}, "does not look like"),
-        ("app", {"OPENAI_API_KEY": "EMPTY"}, "OPENAI_BASE_URL", bearer("EMPTY"), "does not look like"),
-        ("app", {"OPENAI_API_KEY": "sk-1"}, "OPENAI_BASE_URL", bearer("sk-2"), "does not look like"),
-        ("app", {}, "OPENAI_BASE_URL", {}, "has no key"),
-        ("app", {"OPENAI_API_KEY": "sk-or-x"}, "OPENAI_BASE_URL", bearer("sk-or-x"), "one for OpenRouter"),
-        ("app", {}, "OPENAI_BASE_URL", OF_DEEPSEEK, "one for DeepSeek"),
-        ("app", {"OPENAI_API_BASE": A}, "OPENAI_BASE_URL", OF_OPENAI, "a.test. Set OPENAI_BASE_URL"),
-        ("app", {"upstream": FLAG}, "ANTHROPIC_BASE_URL", OF_ANTHROPIC, "flag.test. Set ANTHROPIC_BASE_URL"),
-        ("app", {"upstream": FLAG}, "DEEPSEEK_BASE_URL", OF_DEEPSEEK, "Set DEEPSEEK_BASE_URL"),
-        ("opencode", {"upstream": FLAG}, "ANTHROPIC_BASE_URL", OF_ANTHROPIC, "Set ANTHROPIC_BASE_URL"),
-        (
-            "opencode",
-            {"upstream": FLAG, "files": {"opencode.json": opencode(a=A)}},
-            "OPENAI_BASE_URL",
-            OF_OPENAI,
-            "Set OPENAI_BASE_URL",
-        ),
-        ("claude", {"upstream": ROUTER}, "ANTHROPIC_BASE_URL", bearer("sk-ant-oat01-x"), "a key for that server"),
-        ("app", {"configured": ROUTER}, "OPENAI_BASE_URL", {"chatgpt-account-id": "1"}, "one for OpenAI"),
-        # As from `urljoin(base_url, "/v1/…")`.
-        ("app", {"OPENAI_BASE_URL": A}, f"{PROXY}/v1", OF_OPENAI, "left out the path"),
-        ("app", {}, f"{PROXY}/s/name/v1", bearer("ollama"), "does not look like"),
-    ],
-)
-async def test_a_key_that_may_be_for_another_server_is_not_sent(command, options, address, headers, cause):
-    with pytest.raises(Refusal, match=cause):
-        await Launch(command, **options).checked_target(address, headers)
-
-
-async def test_the_store_shows_the_configs_name_for_an_upstream_or_else_its_host():
-    launch = Launch("app", upstream=FLAG, DEEPSEEK_BASE_URL=B)
-    for variable, provider in [("ANTHROPIC_BASE_URL", "flag.test"), ("DEEPSEEK_BASE_URL", "mine")]:
-        await launch.checked_target(variable, {})
-        assert launch.provider == provider
-
-
-async def test_a_program_that_cuts_v1_off_its_base_url_reaches_the_servers_own_paths():
-    launch = Launch("app", OPENAI_BASE_URL=A)
-    above = launch.environment["OPENAI_BASE_URL"].removesuffix("/v1")
-    assert await launch.checked_target(above, {}, path="/api/show") == "https://a.test/api/show"
-
-
 def test_azure_is_recorded_only_where_it_is_set_and_then_no_openai_url_is_made_up():
     launch = Launch("app", AZURE_OPENAI_ENDPOINT="https://mine.test/")
     assert launch.target("AZURE_OPENAI_ENDPOINT", "/openai/v1/responses") == "https://mine.test/openai/v1/responses"
@@ -232,11 +68,6 @@ def test_the_tools_that_qwen_starts_inherit_no_url_from_its_settings():
     settings = json.loads(Path(launch.environment["QWEN_CODE_SYSTEM_SETTINGS_PATH"]).read_text())
     assert launch.target(settings["security"]["auth"]["baseUrl"]) == A
     assert "OPENAI_BASE_URL" not in launch.environment
-
-
-async def test_an_agent_behind_a_script_gets_no_guessed_vendor():
-    with pytest.raises(Refusal, match="Qwen Code"):
-        await Launch("app").checked_target("OPENAI_BASE_URL", OF_OPENAI, client="QwenCode")
 
 
 @pytest.mark.parametrize(
