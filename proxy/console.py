@@ -22,7 +22,7 @@ def outcome_kind(call: Call) -> str:
     reason = call.reply.reason if call.reply else None
     if reason:
         return str(reason["kind"])
-    return "error" if call.status >= 400 else "cut-short" if call.api.is_step else "stop"
+    return "error" if call.status >= 400 else "cut" if call.api.is_step else "stop"
 
 
 def failure_code(call: Call) -> str | None:

@@ -6,7 +6,7 @@ import sys
 from contextlib import suppress
 
 from folding.errors import LlmfoldError
-from proxy.settings import ConfigFile, variable_for
+from proxy.settings import DEFAULT_PORT, ConfigFile, variable_for
 
 TIMEOUT_SECONDS = 4
 
@@ -18,7 +18,7 @@ def _setting(key: str, default: str) -> str:
 
 
 def main() -> None:
-    host, port = _setting("host", "127.0.0.1"), _setting("port", "8484")
+    host, port = _setting("host", "127.0.0.1"), _setting("port", str(DEFAULT_PORT))
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     try:
         with socket.create_connection((host, int(port)), TIMEOUT_SECONDS) as connection:

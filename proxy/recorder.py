@@ -122,7 +122,7 @@ class Recorder:
         self.begin(call)
         size = len(call.reply_body) + 64 * len(call.chunk_ends)
         if call.queued:
-            self._put(call, True, size + call.config.keeps_request * len(call.body))
+            self._put(call, True, size + len(call.body) if call.config.keeps_request else size)
         elif self.queued_bytes < UNSTORED_SHARE * call.config.max_queued_bytes:
             self._put(call, True, size + len(call.body))
         if self.queued_bytes > BATCH_BYTES:

@@ -1,11 +1,11 @@
 """The list of sessions. It reads replies' usage and the first prompt, and builds no analysis."""
 
 import os
-import shutil
 from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 from folding import layout
@@ -15,7 +15,7 @@ from folding.errors import LlmfoldError
 from folding.jsonvalue import Json, JsonObject
 from folding.locate import session_folders
 from folding.objects import Objects
-from folding.rows import Log, parse_request, parse_row
+from folding.rows import Log, parse_row, ref_in
 from replay.analysis.context import seconds
 from replay.analysis.model import Tokens, added_up
 from replay.analysis.pieces import opening_words
@@ -25,7 +25,6 @@ _TITLE_CALLS = 4  # how many requests are searched for a first prompt
 _TITLE_MESSAGES = 24
 _SMALL = 1 << 20
 _DAMAGE = (LlmfoldError, AttributeError, LookupError, TypeError)
-_OWN_FILES = {layout.OBJECTS, layout.REQUESTS, layout.RESPONSES, layout.LOSSES, layout.BODIES, layout.INFO}
 
 
 @dataclass(slots=True)
@@ -87,12 +86,12 @@ def _listed(folder: Path, prices: Prices) -> Listed:
     for row in _rows(base + layout.REQUESTS):
         if row is None:
             damaged = True
-        elif len(opening) < _TITLE_CALLS and _api_of(row).is_step:
-            requests[row["seq"]] = row
+            continue
+        requests[row["seq"]] = row
+        if len(opening) < _TITLE_CALLS and _api_of(row).is_step:
             opening.append(row)
         else:
-            requests[row["seq"]] = row
-            row["suffix"] = row["top"] = None
+            row["suffix"] = row["top"] = None  # a long session's would fill the memory
     tokens, costs, charged, queued = [], [], [], {}
     for row in _rows(base + layout.RESPONSES):
         if row is None or (request := requests.get(row["seq"])) is None:
@@ -136,13 +135,11 @@ def _api_of(row: JsonObject) -> Api:
 def _title(objects: str, opening: list[JsonObject]) -> str:
     """The first thing that a person wrote. Agents often ask for a title first, in a call without tools."""
     first_lines = {line[6:46]: line for line in _lines(objects, _SMALL // 16)}
-    later: list[Objects] = []
+    all_objects = cache(lambda: Objects(Path(objects)))
 
     def value(h: str) -> Json:
-        if line := first_lines.get(h.encode()):
-            return (parse_row(line) or {})["v"]
-        later[:] = later or [Objects(Path(objects))]
-        return later[0].value(h)
+        line = first_lines.get(h.encode())
+        return (parse_row(line) or {})["v"] if line else all_objects().value(h)
 
     history: list[str] = []
     histories = []
@@ -154,42 +151,9 @@ def _title(objects: str, opening: list[JsonObject]) -> str:
         api = _api_of(row)
         with suppress(*_DAMAGE):
             prompt = row["top"].get("input")
-            prompt = value(prompt["$dshRef"]) if type(prompt) is dict else prompt
+            prompt = value(ref) if (ref := ref_in(prompt)) else prompt
             bare = api.head({"input": prompt}).prompt if prompt else None
             for message in [bare] if bare else (api.message(value(h)) for h in hashes):
                 if words := opening_words(message):
                     return words
     return ""
-
-
-def remove_session(folder: Path) -> None:
-    check_removable(folder)
-    # Windows refuses to rename a folder with an open file, so the deletion fails whole and not halfway.
-    folder = folder.resolve()
-    aside = folder.rename(folder.with_name(f".deleting-{os.urandom(4).hex()}"))
-    try:
-        shutil.rmtree(aside)
-    except OSError as error:
-        aside.rename(folder)
-        raise OSError(error.errno, error.strerror, str(folder)) from None
-
-
-def check_removable(folder: Path) -> None:
-    """The one rule for `rm`, `prune` and the inspector: a folder that holds anything else is not ours to delete."""
-    if folder.is_symlink():
-        raise LlmfoldError(f"{folder} is a link. Name the folder that it points to, or remove the link yourself.")
-    if not layout.is_session(folder):
-        raise LlmfoldError(f"{folder} is not a session.")
-    layout.read_info(folder)  # a newer format may keep files that we do not know
-    with os.scandir(folder) as entries:
-        foreign = sorted(e.name for e in entries if e.is_dir() or not _is_own(e.name))
-    if foreign:
-        raise LlmfoldError(f"{folder} also holds {foreign[0]}, which is no part of a session. Nothing was deleted.")
-    first = next(Log(folder / layout.REQUESTS).read_on(), None)
-    if first and parse_request(first[1]) is None and not (folder / layout.INFO).exists():
-        raise LlmfoldError(f"{folder} is not a session: its {layout.REQUESTS} is of another format.")
-
-
-def _is_own(name: str) -> bool:
-    extras = (layout.LOCK, ".gitattributes", ".gitignore", ".DS_Store", "Thumbs.db")
-    return name in _OWN_FILES or name in extras or name.startswith(f".{layout.INFO}.")

@@ -2,19 +2,20 @@
 
 from collections.abc import Iterator
 
+from folding.jsonvalue import Json, JsonObject
 from replay.analysis.diff import Diff, ShownEdit, ShownMessage
 from replay.analysis.explain import Explanation
 from replay.analysis.growth import Growth, HeavyMessage
 from replay.analysis.model import SOURCE_NAMES, CacheBreak, Finding
 from replay.summary import problem_lines, totals_line
 from replay.tables import (
+    calls_named,
     clipped,
     clipped_ahead,
     columns,
     fitting,
     money,
     percent,
-    ranges,
     short,
     styled,
     table,
@@ -56,7 +57,7 @@ def _example(found: CacheBreak) -> Iterator[str]:
 
 def _finding(number: int, finding: Finding) -> Iterator[str]:
     yield from (styled(line, "bold") for line in wrapped(finding.title + _price(finding), 3, f"{number}."))
-    calls = f"Call{'s' * (len(finding.calls) > 1)} {ranges(finding.calls)}"
+    calls = calls_named(finding.calls).capitalize()
     if finding.example:
         yield from wrapped(f"{calls}: {_VERDICTS[finding.example.verdict]}. {finding.detail}".strip(), 3)
         yield from _example(finding.example)
@@ -122,7 +123,7 @@ def explanation_lines(explanation: Explanation, everything: bool = False) -> Ite
     yield from problem_lines(explanation.problems)
 
 
-def comparison(this: Explanation, other: Explanation) -> list[dict[str, str | float | None]]:
+def comparison(this: Explanation, other: Explanation) -> list[JsonObject]:
     """Two runs' figures. `change` is this run's less the other's; a finding that a run lacks counts as 0."""
 
     def figures(run: Explanation) -> dict[str, float | None]:
@@ -147,29 +148,30 @@ def comparison(this: Explanation, other: Explanation) -> list[dict[str, str | fl
         return found
 
     mine, theirs = figures(this) | losses(this), figures(other) | losses(other)
-    rows: list[dict[str, str | float | None]] = []
+    rows = []
     for name in theirs | mine:
         a, b = mine.get(name, 0), theirs.get(name, 0)
         rows.append({"figure": name, "this": a, "other": b, "change": None if a is None or b is None else a - b})
     return rows
 
 
-def comparison_lines(this: Explanation, other: Explanation) -> Iterator[str]:
-    def shown(name: object, value: object, signed: bool = False) -> str:
-        if not isinstance(value, int | float):
-            return "-"
-        text = percent(abs(value)) if name == "Hit rate" else money(abs(value)) if name == "Cost" else f"{abs(value):,}"
-        return text if not signed else ("+" if value > 0 else "-") + text if value else "same"
+def _figure(name: str, value: Json) -> str:
+    if value is None:
+        return "-"
+    return percent(value) if name == "Hit rate" else money(value) if name == "Cost" else f"{value:,}"
 
-    rows = [
-        [
-            str(r["figure"]),
-            shown(r["figure"], r["other"]),
-            shown(r["figure"], r["this"]),
-            shown(r["figure"], r["change"], True),
-        ]
-        for r in comparison(this, other)
-    ]
+
+def _change(name: str, value: Json) -> str:
+    if not value:
+        return "-" if value is None else "same"
+    return ("+" if value > 0 else "-") + _figure(name, abs(value))
+
+
+def comparison_lines(this: Explanation, other: Explanation) -> Iterator[str]:
+    rows = []
+    for row in comparison(this, other):
+        name = row["figure"]
+        rows.append([name, _figure(name, row["other"]), _figure(name, row["this"]), _change(name, row["change"])])
     yield from table(("", f"{plain(other.session)}>", f"{plain(this.session)}>", "Change>"), rows, flexible=[1, 2])
     for label, have, lack in (("Gone", other, this), ("New", this, other)):
         causes = {finding.cause for finding in lack.findings}

@@ -14,7 +14,7 @@ from folding.errors import LlmfoldError
 from folding.locate import session_folders
 from folding.presence import is_writer_live
 from folding.rows import Log, parse_row
-from replay.listing import check_removable, remove_session
+from replay.removal import check_removable, remove_session
 from replay.terminal import byte_size
 
 DAY_SECONDS = 86_400
@@ -61,7 +61,8 @@ def prune(output_dir: Path, days: float | None, max_bytes: int | None, *, dry_ru
             session.failed = isinstance(error, OSError)
             session.kept = f"{error.strerror}." if isinstance(error, OSError) else str(error)
             total -= session.bytes  # newer sessions must not pay for one that can never go
-        total -= 0 if session.kept else session.bytes
+        if not session.kept:
+            total -= session.bytes
         yield session
 
 
@@ -92,6 +93,7 @@ def is_in_use(folder: Path) -> bool:
                 return True
             if live[writer]:
                 unanswered.add(str(row.get("seq")))
-    for _, line in Log(folder / layout.RESPONSES).read_on() if unanswered else ():
-        unanswered.discard(str((parse_row(line) or {}).get("seq")))
+    if unanswered:
+        for _, line in Log(folder / layout.RESPONSES).read_on():
+            unanswered.discard(str((parse_row(line) or {}).get("seq")))
     return bool(unanswered)

@@ -13,7 +13,7 @@ from folding.apis.view import objects_in, spelled, text_of
 from folding.errors import DamagedError, LlmfoldError
 from folding.frame import HASH_LENGTH
 from folding.reader import Session, StoredCall
-from folding.rows import split_object
+from folding.rows import ref_in, split_object
 from replay.analysis.pieces import respaced
 
 _AROUND = 60
@@ -117,7 +117,7 @@ def _request_texts(session: Session, call: StoredCall, hashes: set[str]) -> Iter
     top = {}
     for key in (api.system_key, "input", "prompt"):
         value = row["top"].get(key)
-        ref = text_of(value.get("$dshRef")) if type(value) is dict else ""
+        ref = ref_in(value) or ""
         if value and (not ref or ref in hashes):
             top[key] = session.objects.value(ref) if ref else value
             hashes.discard(ref)
@@ -152,13 +152,12 @@ def _message_texts(message: Message, path: str) -> Iterator[_Text]:
 
 
 def _reply_texts(call: StoredCall) -> Iterator[_Text]:
-    row = call.response or {}
-    for block in objects_in(row.get("blocks")) + objects_in(row.get("dropped")):
+    for block in call.blocks + objects_in((call.response or {}).get("dropped")):
         if "arguments" in block:
             arguments = respaced(text_of(block["arguments"]))
             yield "tool call", "reply", text_of(block.get("id")), f"{text_of(block.get('name'))} {arguments}"
         else:
             text = text_of(block.get("text") or block.get("transcript"))
             yield "reasoning" if block.get("type") == "reasoning" else "assistant", "reply", "", text
-    if type(failure := (row.get("reason") or {}).get("failure")) is dict:
+    if failure := call.failure:
         yield "error", "reply", "", text_of(failure.get("message"))

@@ -147,6 +147,11 @@ def ranges(numbers: Sequence[int], limit: int = 4) -> str:
     return ", ".join(words) + (f" and {rest:,} more" if rest else "")
 
 
+def calls_named(seqs: Sequence[int], limit: int = 4) -> str:
+    """As in "call 2" or "calls 2-5, 9"."""
+    return f"{'calls' if len(seqs) > 1 else 'call'} {ranges(seqs, limit)}"
+
+
 def with_progress(items: Sequence[_Item], label: str = "Reading") -> Iterator[_Item]:
     """Shows a bar on a terminal's standard error, once the work has proved to be long."""
     deadline = time.monotonic() + 0.7 if sys.stderr.isatty() else None

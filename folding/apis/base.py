@@ -80,6 +80,7 @@ class Api:
     assembler: type[Assembler]
     is_step = True  # of a conversation
     echoes_request = False  # replies repeat the tools and instructions
+    splits_replies = False  # one reply comes back as several entries of the list
     fetches_stored = False  # replies were generated, and paid for, by an earlier call
     system_key = ""
     cache_mark = ""  # the field without which nothing is cached, where caching is not automatic

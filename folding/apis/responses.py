@@ -161,6 +161,7 @@ class Responses(Api):
     name = "responses"
     assembler = ResponsesAssembler
     echoes_request = True
+    splits_replies = True
     system_key = "instructions"
 
     def head(self, top: JsonObject) -> Head:

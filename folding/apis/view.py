@@ -27,6 +27,11 @@ class Tool(NamedTuple):
     path: str
     fields: tuple[tuple[str, Json], ...]
 
+    @property
+    def definition(self) -> JsonObject:
+        """The fields by their own names, without the API's wrapper."""
+        return {path.rpartition(".")[2]: value for path, value in self.fields}
+
 
 class Part(NamedTuple):
     """One piece of content. `text` is the arguments of a call, and compact JSON for what is not text."""
@@ -94,6 +99,17 @@ def plain_part(value: Json, path: str) -> Part:
         if type(object_of(value).get(key)) is str:
             return Part("text", value[key], f"{path}.{key}")
     return other_part(value, path)
+
+
+def block_part(block: JsonObject) -> Part:
+    """One of a reply's blocks, as a part of the assistant's message."""
+    kind, name = text_of(block.get("type")), text_of(block.get("name"))
+    if kind == "tool-call":
+        return Part("tool-call", text_of(block.get("arguments")), "", name, text_of(block.get("id")))
+    if kind in ("text", "reasoning", "refusal") or block.get("transcript"):
+        text = text_of(block.get("text") or block.get("transcript"))
+        return Part("reasoning" if kind == "reasoning" else "text", text, "")
+    return Part("opaque", spelled(block), "", name or kind)
 
 
 def located(content: Json, path: str) -> list[tuple[Json, str]]:

@@ -7,7 +7,7 @@ import click
 
 from proxy.commands.common import dir_option, json_option, open_session, session_argument
 from replay.tables import print_lines, ranges, with_progress
-from replay.terminal import counted, print_json
+from replay.terminal import counted, print_json, say
 
 if TYPE_CHECKING:
     from replay.analysis.explain import Explanation
@@ -22,7 +22,8 @@ def _share(_context: click.Context, _parameter: click.Parameter, text: str | Non
         value = float(text.removesuffix("%"))
     except ValueError:
         value = -1
-    value /= 100 if text.endswith("%") or value > 1 else 1
+    if text.endswith("%") or value > 1:
+        value /= 100
     if not 0 <= value <= 1:
         raise click.BadParameter("give a share such as 0.8, or a percentage such as 80%.")
     return value
@@ -61,7 +62,7 @@ def command(
     else:
         print_lines(comparison_lines(this, others[0]) if others else explanation_lines(this, everything))
     for failure in failures:
-        print(f"llmfold: {failure}.", file=sys.stderr)
+        say(f"{failure}.")
     sys.exit(1 if failures else 0)
 
 

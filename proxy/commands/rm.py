@@ -8,6 +8,7 @@ from folding.errors import LlmfoldError
 from folding.layout import is_session
 from folding.locate import find_session, session_folders
 from proxy.commands.common import dir_option, output_dir, session_argument
+from replay.removal import remove_session
 from replay.terminal import plain
 
 
@@ -16,8 +17,6 @@ from replay.terminal import plain
 @dir_option
 def command(name: str, directory: str | None) -> None:
     """Delete one session. A folder that holds anything else is left alone."""
-    from replay.listing import remove_session
-
     root = output_dir(directory)
     _check_unambiguous(root, name)
     folder = find_session(root, name).absolute()

@@ -1,6 +1,5 @@
 """Runs the demo's agent against its model, through the real proxy and store."""
 
-import sys
 import time
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from proxy.demo.agent import run_agent
 from proxy.demo.model import ScriptedModel
 from proxy.server import Proxy, prepare_output_dir
 from proxy.settings import ConfigFile
+from replay.terminal import say
 
 
 async def record_demo(output_dir: Path) -> Path:
@@ -27,9 +27,9 @@ async def record_demo(output_dir: Path) -> Path:
         await web.TCPSite(model, "127.0.0.1", 0).start()
         upstream = f"http://127.0.0.1:{model.addresses[0][1]}/v1"
         flags = {"upstream": upstream, "host": "127.0.0.1", "port": 0, "outputDir": output_dir}
-        source = ConfigSource(ConfigFile.find(), flags, _say)
+        source = ConfigSource(ConfigFile.find(), flags, say)
         prepare_output_dir(source.current())
-        proxy = Proxy(source, _say)
+        proxy = Proxy(source, say)
         await proxy.start()
         try:
             await run_agent(f"{proxy.url}/s/{session}/v1")
@@ -40,7 +40,3 @@ async def record_demo(output_dir: Path) -> Path:
     if unstored:
         raise LlmfoldError(f"The demo could not be stored in {output_dir}. Choose a folder with --dir.")
     return output_dir / session
-
-
-def _say(text: str) -> None:
-    print(f"llmfold: {text}", file=sys.stderr)

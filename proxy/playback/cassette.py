@@ -19,7 +19,7 @@ from replay.verify import verify
 
 ATTRIBUTES = ".gitattributes"
 _ATTRIBUTES_TEXT = b"# The hashes cover every byte, so a checkout must not change line ends.\n* -text\n*.zst binary\n"
-_STORE = (layout.OBJECTS, layout.REQUESTS, layout.RESPONSES, layout.BODIES, layout.INFO, layout.LOSSES)
+_STORE = tuple(name for name in layout.FILES if name != layout.LOCK)
 
 
 def _locate(name: str, mode: str, output_dir: Path) -> Path:
@@ -118,12 +118,11 @@ class Cassette:
         """Make what was recorded the cassette. Files that are not the store's stay."""
         (self.destination / layout.LOCK).unlink(missing_ok=True)
         if self.destination != self.folder:
-            ours = {*_STORE, layout.LOCK}
             shutil.copytree(
                 self.folder,
                 self.destination,
                 symlinks=True,
-                ignore=lambda folder, _: ours if Path(folder) == self.folder else (),
+                ignore=lambda folder, _: layout.FILES if Path(folder) == self.folder else (),
                 dirs_exist_ok=True,
             )
             self.folder.rename(self._work / "old")

@@ -13,7 +13,6 @@ from folding.writer import RequestRecord, ResponseRecord
 from proxy import tunnel
 from proxy.call import Call, Refusal
 from proxy.config import Config
-from proxy.decoding import decode
 from proxy.playback import report
 from proxy.playback.cassette import Cassette
 from proxy.playback.hiding import masked_body
@@ -21,6 +20,7 @@ from proxy.playback.pieces import from_wire, target_of
 from proxy.playback.sending import send
 from proxy.playback.tape import Miss, Tape
 from proxy.privacy import stored_query
+from proxy.records import decoded_request
 from proxy.relay import read_body
 from proxy.server import Proxy
 from proxy.writers import MAX_CACHED_BYTES
@@ -172,8 +172,6 @@ class _MissRefusal(Refusal):
 def _decoded(call: Call) -> bytes:
     """The body as the recorder would store it."""
     try:
-        encoding = call.headers.get("Content-Encoding", "")
-        decoded = decode(call.body, [len(call.body)], encoding, call.config.max_decoded_bytes)
+        return bytes(decoded_request(call))
     except ValueError:
         return bytes(call.body)
-    return bytes(call.body if decoded.truncated else decoded.body)

@@ -8,7 +8,7 @@ from proxy.call import Call
 from proxy.playback.cassette import Cassette
 from proxy.playback.tape import Miss
 from replay.masking import Masker
-from replay.tables import ranges
+from replay.tables import calls_named
 from replay.terminal import counted
 
 _MISSES_SHOWN = 5
@@ -65,7 +65,7 @@ def playing(cassette: Cassette, tally: Tally, unused: list[int]) -> list[str]:
     if others := tally.misses - tally.first_misses.total():
         lines.append(f"  And {others:,} more.")
     if unused:
-        which = f"{'calls' if len(unused) > 1 else 'call'} {ranges(unused, 12)}"
+        which = calls_named(unused, 12)
         lines.append(f"Unused: nobody asked for {counted(len(unused), 'recorded call')} ({which}).")
     return lines
 

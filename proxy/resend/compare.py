@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import zip_longest
 
-from folding.apis.view import object_of, objects_in, spelled
+from folding.apis.view import spelled
 from folding.jsonvalue import JsonObject
 from folding.reader import Session
 from replay.analysis import Analysis, Prices, Tokens
@@ -32,7 +32,7 @@ class Answer:
 
 def answer_of(session: Session, seq: int, prices: Prices) -> Answer:
     stored, call = session.call(seq), Analysis(session, prices).call(seq)
-    row, wire = stored.response or {}, stored.response_wire
+    wire = stored.response_wire
     return Answer(
         session=session.id,
         seq=seq,
@@ -40,12 +40,12 @@ def answer_of(session: Session, seq: int, prices: Prices) -> Answer:
         model=call.model,
         status=wire.get("status"),
         outcome=call.outcome,
-        error=object_of(object_of(row.get("reason")).get("failure")).get("message"),
+        error=stored.failure.get("message"),
         tokens=call.tokens,
         first_token_ms=wire.get("firstTokenMs"),
         ms=call.ms,
         cost=call.cost,
-        blocks=objects_in(row.get("blocks")),
+        blocks=stored.blocks,
     )
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from folding.apis import Message, Part, history_key
+from folding.apis.view import block_part
 from folding.jsonvalue import Json, JsonObject, dumps, loads
 from proxy.call import Call
 from proxy.console import failure_code, outcome_kind, prompt_tokens, record_state
@@ -46,7 +47,7 @@ def span_attributes(call: Call) -> tuple[str, JsonObject]:
     operation = "chat" if call.api.is_step else _OPERATIONS.get(call.route.path.rpartition("/")[2])
     known = (name for ending, name in _PROVIDERS.items() if f".{upstream.host}".endswith(ending))
     usage, top = (reply and reply.usage) or {}, receipt.top if receipt else {}
-    error = failure_code(call) or ("STREAM_CUT_SHORT" if outcome_kind(call) == "cut-short" else None)
+    error = failure_code(call) or ("STREAM_CUT_SHORT" if outcome_kind(call) == "cut" else None)
     attributes = {
         "gen_ai.operation.name": operation,
         "gen_ai.provider.name": next(known, upstream.name),
@@ -96,13 +97,7 @@ def content_attributes(call: Call) -> dict[str, str]:
     elif isinstance(listed, list):
         content["gen_ai.input.messages"] = _newest(map(call.api.message, reversed(listed)))
     if call.reply and call.reply.blocks:
-        parts = tuple(
-            Part(block["type"], block["arguments"], "", block["name"], block["id"])
-            if block["type"] == "tool-call"
-            else Part(block["type"], block["text"], "")
-            for block in call.reply.blocks
-            if block["type"] in ("text", "reasoning", "tool-call")
-        )
+        parts = tuple(part for part in map(block_part, call.reply.blocks) if part.kind != "opaque")
         finish = {"finish_reason": _FINISHES.get(outcome_kind(call), "error")}
         content["gen_ai.output.messages"] = [_newest([Message("assistant", parts)])[0] | finish]
     return {name: dumps(value).decode() for name, value in content.items()}

@@ -126,7 +126,8 @@ class _Judge:
             return self._break(old, new, tail._replace(cause="late-mark"), "confirmed", lost, estimated=True)
         idle = max(0.0, new.started - (seconds((old.stored.response or {}).get("at")) or old.started))
         between = counted(new.stored.index - old.stored.index - 1, "call")
-        detail = f"no change{' ahead of the end' * bool(tail)}; idle for {span(idle)}, with {between} in between"
+        unchanged = "no change ahead of the end" if tail else "no change"
+        detail = f"{unchanged}; idle for {span(idle)}, with {between} in between"
         change = Change("eviction", _NO_EDIT, 0, detail="; ".join([detail, *other_reasons(old, new, changes)]))
         return self._break(old, new, change, "upstream", lost, estimated=bool(tail))
 

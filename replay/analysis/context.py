@@ -11,6 +11,7 @@ from folding.apis.view import object_of, text_of
 from folding.frame import Ref
 from folding.jsonvalue import Json, dumps
 from folding.reader import Session, StoredCall
+from folding.rows import ref_in
 from replay.analysis.align import align
 from replay.analysis.model import Call, Changes
 from replay.analysis.pieces import NO_TOOLS, Fact, Piece, Pieces, Sizes, Toolset
@@ -191,8 +192,7 @@ class Contexts:
         return context
 
     def resolved(self, value: Json) -> Json:
-        ref = object_of(value).get("$dshRef")
-        return self._session.objects.value(ref) if type(ref) is str else value
+        return self._session.objects.value(ref) if (ref := ref_in(value)) else value
 
     def _system(self, pieces: Pieces, value: Json) -> Piece | None:
         if value is None:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 from itertools import zip_longest
 from typing import Literal
@@ -15,6 +15,7 @@ from replay.analysis.align import nearest_match, run_length
 from replay.analysis.model import Changes
 from replay.analysis.pieces import preview, respaced
 from replay.analysis.session import Analysis, Entry
+from replay.analysis.sources import BILLING_START
 
 Span = tuple[Literal["same", "removed", "added", "skipped"], str]
 """A stretch of a changed text. For "skipped" the text is how many unchanged characters were left out."""
@@ -97,7 +98,7 @@ def value_edits(path: str, before: Json, after: Json) -> list[Edit]:
 
 
 def tool_edits(before: Tool, after: Tool, prefix: str = "") -> list[Edit]:
-    old = {path.rpartition(".")[2]: value for path, value in before.fields}
+    old = before.definition
     edits = []
     for path, value in after.fields:
         edits += value_edits(prefix + path, old.pop(path.rpartition(".")[2], None), value)
@@ -113,17 +114,13 @@ def toolset_edits(before: tuple[Tool, ...], after: tuple[Tool, ...], prefix: str
             return [Edit(prefix + (new or old).path, None, old.name if old else "", new.name if new else "", note)]
         if edits := tool_edits(old, new, prefix):
             edit = edits[0]
-            return [
-                Edit(
-                    edit.path, edit.offset, edit.before, edit.after, edit.note or (note if old.name != new.name else "")
-                )
-            ]
+            return [edit if edit.note or old.name == new.name else replace(edit, note=note)]
     return []
 
 
 def _shown_parts(entry: Entry | None) -> list[Part]:
     message = entry.message if entry else Message("system", ())
-    return [part for part in message.parts if not part.text.startswith("x-anthropic-billing-header")]
+    return [part for part in message.parts if not part.text.startswith(BILLING_START)]
 
 
 def message_edits(before: Entry | None, after: Entry | None, strict: bool = False) -> list[Edit]:
@@ -206,7 +203,8 @@ def spans_of(before: str, after: str) -> list[Span]:
             merged.append((kind, text))
     spans: list[Span] = []
     for index, (kind, text) in enumerate(merged):
-        head, tail = _AROUND * (index > 0), _AROUND * (index < len(merged) - 1)
+        head = _AROUND if index > 0 else 0
+        tail = _AROUND if index < len(merged) - 1 else 0
         if kind != "same" or len(text) <= head + tail + _AROUND:
             spans.append((kind, text))
         else:
@@ -218,18 +216,17 @@ def spans_of(before: str, after: str) -> list[Span]:
     return [span for span in spans if span[1]]
 
 
+def _brief(part: Part, category: str) -> str:
+    if part.kind == "tool-call":
+        return f"{category}({part.text[:200]})"
+    if part.kind == "tool-result":
+        return f"{category} → {part.text[:400]}"
+    return part.text[:400] if part.kind == "text" else f"[{part.name or part.kind}]"
+
+
 def _shown(analysis: Analysis, seq: int, index: int) -> ShownMessage:
     entry, piece = analysis.entry(seq, index), analysis.contexts[seq].history.at(index)
-    words = [
-        f"{category}({part.text[:200]})"
-        if part.kind == "tool-call"
-        else f"{category} → {part.text[:400]}"
-        if part.kind == "tool-result"
-        else part.text[:400]
-        if part.kind == "text"
-        else f"[{part.name or part.kind}]"
-        for part, (_, category) in zip(entry.message.parts, entry.sources, strict=True)
-    ]
+    words = [_brief(part, category) for part, (_, category) in zip(entry.message.parts, entry.sources, strict=True)]
     return ShownMessage(index, piece.role, piece.bytes, preview(" ".join(words), 200))
 
 

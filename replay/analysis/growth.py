@@ -24,9 +24,8 @@ class Weight(NamedTuple):
 
     def of(self, size: int) -> tuple[int | None, float | None]:
         """About how many tokens, and dollars, so many bytes came to. None where that is not recorded."""
-        return round(
-            size * self.tokens
-        ) if self.tokens > 1e-9 else None, size * self.cost if self.cost > 1e-15 else None
+        tokens = round(size * self.tokens) if self.tokens > 1e-9 else None
+        return tokens, size * self.cost if self.cost > 1e-15 else None
 
 
 def weight_of(context: Context) -> Weight:

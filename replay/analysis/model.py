@@ -10,6 +10,7 @@ Source = Literal["system", "tools", "user", "injected", "model", "tool"]
 Outcome = Literal["stop", "tool-calls", "max-tokens", "error", "aborted", "cut", "no-reply"]
 ToolStatus = Literal["success", "failed", "not-returned", "unknown"]
 ThreadKind = Literal["main", "sub-agent", "title", "compaction", "branch", "other"]
+FindingKind = Literal["cache-break", "unused-tools", "repeated-result", "repeated-call", "failed-attempts"]
 Verdict = Literal["confirmed", "upstream", "predicted"]
 
 SOURCE_NAMES: dict[Source, str] = {
@@ -164,7 +165,7 @@ class CacheBreak:
 
 @dataclass(frozen=True, slots=True)
 class Finding:
-    kind: Literal["cache-break", "unused-tools", "repeated-result", "repeated-call", "failed-attempts"]
+    kind: FindingKind
     cause: str
     title: str
     calls: list[int]

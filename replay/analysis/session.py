@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from folding.apis import Message, Part, Tool
-from folding.apis.view import objects_in, text_of
+from folding.apis.view import text_of
 from folding.errors import DamagedError, LlmfoldError
 from folding.jsonvalue import Json, JsonObject
 from folding.reader import Session, StoredCall, reading
@@ -19,7 +19,7 @@ from replay.analysis.replies import describe, outcome_of, pair_results, reply_fa
 from replay.analysis.sizes import measure, turn_of
 from replay.analysis.sources import SUMMARY, classify
 from replay.analysis.threads import Threads, prompt_of, purpose_of, spawner
-from replay.tables import ranges
+from replay.tables import calls_named
 from replay.terminal import counted
 
 Progress = Callable[[list[StoredCall]], Iterable[StoredCall]]
@@ -193,9 +193,6 @@ class Analysis:
             found.setdefault(call.model, []).append(call)
         return found
 
-    def thread(self, call: Call) -> Thread | None:
-        return next((thread for thread in self.threads if thread.id == call.thread), None)
-
     @property
     def problems(self) -> list[str]:
         """What could not be read, or was never stored."""
@@ -204,7 +201,7 @@ class Analysis:
         for call in self.calls:
             if call.damage:
                 by_cause.setdefault(call.damage.removeprefix(f"call {call.seq}: "), []).append(call.seq)
-        damaged = [f"call{'s' * (len(seqs) > 1)} {ranges(seqs)}: {cause}" for cause, seqs in by_cause.items()]
+        damaged = [f"{calls_named(seqs)}: {cause}" for cause, seqs in by_cause.items()]
         return [*self.session.problems, *damaged, *lost]
 
     def totals(self, calls: list[Call] | None = None) -> Totals:
@@ -298,8 +295,7 @@ def _sources_of(piece: Piece, message: Message) -> list[tuple[Source, str]]:
 
 
 def _said(context: Context) -> str:
-    blocks = objects_in((context.stored.response or {}).get("blocks"))
-    return "".join(text_of(block.get("text")) for block in blocks if block.get("type") == "text")
+    return "".join(text_of(block.get("text")) for block in context.stored.blocks if block.get("type") == "text")
 
 
 def _route(stored: StoredCall) -> str:

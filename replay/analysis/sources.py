@@ -9,6 +9,7 @@ from replay.analysis.model import Source, ToolStatus
 SUMMARY = "summary"
 COMPACTION_REQUEST = "compaction request"
 BILLING = "billing line"
+BILLING_START = "x-anthropic-billing-header"
 
 _TAG = re.compile(r"\s*<([A-Za-z][\w -]{1,50})(?:\s[^<>]{0,300})?>")
 _HUMAN_TAGS = ("user-input", "user-message", "user-query", "user-request", "task", "feedback", "answer")
@@ -85,7 +86,7 @@ def classify(role: Role, part: Part, tool_name: str, leading: bool) -> tuple[Sou
         return "model", "reasoning" if "reasoning" in (part.kind, part.name) else part.name or "text"
     marked = _marked(part.text) if part.kind == "text" else None
     if role == "system":
-        if part.text.startswith("x-anthropic-billing-header"):
+        if part.text.startswith(BILLING_START):
             return "system", BILLING
         return ("system", "prompt") if leading and not marked else ("injected", marked or "system message")
     if part.origin not in ("", "user"):

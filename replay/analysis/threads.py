@@ -2,7 +2,7 @@
 
 import re
 
-from folding.apis.view import objects_in, text_of
+from folding.apis.view import text_of
 from replay.analysis.context import Context
 from replay.analysis.model import Thread, ThreadKind, Turn
 from replay.analysis.pieces import Fact, Piece, respaced
@@ -39,7 +39,7 @@ def spawner(context: Context, recent: list[Context]) -> int | None:
     named = None
     for other in reversed(recent):
         waiting = {run.id for run in other.call.tool_runs if run.result_seq is None or other is recent[-1]}
-        for block in objects_in((other.stored.response or {}).get("blocks")):
+        for block in other.stored.blocks:
             if block.get("type") == "tool-call" and (text_of(block.get("id")) in waiting or context.is_sub_agent):
                 arguments = respaced(text_of(block.get("arguments"))).replace("\\n", " ").replace('\\"', '"')
                 if len(task) >= 8 and task in " ".join(arguments.split()):
@@ -124,29 +124,21 @@ class Threads:
 def _heirs(contexts: list[Context]) -> dict[Context, Context]:
     """Of a call's children, the one that carries its thread on. The others start threads of their own."""
     heirs: dict[Context, Context] = {}
-    goes_on: set[Context] = set()
     for context in reversed(contexts):
         children = [c for c in context.children if c.agent == context.agent and c.call.purpose != "title"]
         if context.call.purpose == "title":
             children = context.children
         if len(children) > 1:
-            children = [
-                max(
-                    children,
-                    key=lambda c: (
-                        c.has_setup_of(context),
-                        c in goes_on,
-                        not c.call.purpose,
-                        c.continues,
-                        _answers(c),
-                        c.call.seq * (c not in goes_on),
-                    ),
-                )
-            ]
-        if children:
+            heirs[context] = max(children, key=lambda child: _claim(child, context, goes_on=child in heirs))
+        elif children:
             heirs[context] = children[0]
-            goes_on.add(context)
     return heirs
+
+
+def _claim(child: Context, parent: Context, *, goes_on: bool) -> tuple[int, ...]:
+    """Larger is better. Of equal children that go on, the first wins; of dead ends, the last."""
+    lateness = 0 if goes_on else child.call.seq
+    return child.has_setup_of(parent), goes_on, not child.call.purpose, child.continues, _answers(child), lateness
 
 
 def _answers(context: Context) -> bool:

@@ -5,16 +5,17 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
-from folding.apis.view import objects_in, text_of
+from folding.apis.view import text_of
 from replay.analysis.context import Context
 from replay.analysis.growth import Weight, Weights, weight_of
-from replay.analysis.model import Finding, ToolRun
+from replay.analysis.model import Finding, FindingKind, ToolRun
 from replay.analysis.pieces import Piece, Toolset
 from replay.analysis.session import Analysis
 from replay.terminal import byte_size, counted
 
 _SMALL_RESULT = 200  # bytes; shorter results are acknowledgements, which are meant to repeat
 _BRIDGED = re.compile(r'\{\s*"name":\s*"([^"]+)",\s*"arguments"')  # a tool that is called through another
+_Load = tuple[int | None, float | None]  # tokens and dollars
 _Number = TypeVar("_Number", int, float)
 
 
@@ -28,22 +29,36 @@ def _listed(names: Iterable[str], limit: int = 6) -> str:
     return ", ".join(names[:limit]) + (f" and {len(names) - limit} more" if len(names) > limit else "")
 
 
+def _tallied(names: Iterable[str]) -> str:
+    return _listed((name if count == 1 else f"{name} ×{count}" for name, count in Counter(names).most_common()), 3)
+
+
+def _estimate(kind: FindingKind, title: str, seqs: set[int], loads: list[_Load], detail: str, fix: str) -> Finding:
+    tokens, cost = known_sum(tokens for tokens, _ in loads), known_sum(cost for _, cost in loads)
+    return Finding(kind, kind, title, sorted(seqs), tokens, True, cost, detail, fix)
+
+
 def waste(analysis: Analysis, weights: Weights) -> list[Finding]:
     return [*_unused_tools(analysis), *_repeats(analysis, weights), *_failed_attempts(analysis)]
 
 
+def _called_tools(analysis: Analysis) -> set[str]:
+    called = {run.name for call in analysis.calls for run in call.tool_runs}
+    for stored in analysis.session.calls:  # hosted tools, and the replies to damaged requests, have no runs
+        for block in stored.blocks:
+            called.add(text_of(block.get("name")))
+            if bridged := _BRIDGED.match(text_of(block.get("arguments"))):
+                called.add(bridged[1])
+    return called
+
+
 def _unused_tools(analysis: Analysis) -> Iterator[Finding]:
     offers: dict[Toolset | Piece, list[Context]] = defaultdict(list)
-    called = {run.name for call in analysis.calls for run in call.tool_runs}
+    called = _called_tools(analysis)
     for context in analysis.contexts.values():
         holders: list[Toolset | Piece] = [context.tools, *context.opening] if context.tool_names else []
         for holder in holders:
             offers[holder].append(context)
-    for stored in analysis.session.calls:  # hosted tools, and the replies to damaged requests, have no runs
-        for block in objects_in((stored.response or {}).get("blocks")):
-            called.add(text_of(block.get("name")))
-            if bridged := _BRIDGED.match(text_of(block.get("arguments"))):
-                called.add(bridged[1])
     sizes: Counter[str] = Counter()
     loads, largest = [], 0
     seqs: set[int] = set()
@@ -63,21 +78,21 @@ def _unused_tools(analysis: Analysis) -> Iterator[Finding]:
             sizes |= {fact.category: fact.bytes for fact in unused}
             seqs.update(context.call.seq for context in contexts)
     if sizes:
-        yield Finding(
-            "unused-tools",
+        yield _estimate(
             "unused-tools",
             f"{counted(len(sizes), 'tool')} offered and never called",
-            sorted(seqs),
-            known_sum(tokens for tokens, _ in loads),
-            True,
-            known_sum(cost for _, cost in loads),
+            seqs,
+            loads,
             f"{byte_size(largest)} a call, for {_listed(name for name, _ in sizes.most_common())}",
             "Leave out the tools that this task does not need.",
         )
 
 
-def _repeats(analysis: Analysis, weights: Weights) -> Iterator[Finding]:
-    """Within one segment of a thread: once history is rewritten, the first copy may be gone."""
+def _repeated_runs(analysis: Analysis) -> tuple[list[ToolRun], list[ToolRun]]:
+    """Those that repeat a result, and those that repeat a call.
+
+    Within one segment of a thread: once history is rewritten, the first copy may be gone.
+    """
     results: list[ToolRun] = []
     calls: list[ToolRun] = []
     seen_results: set[tuple[object, ...]] = set()
@@ -96,43 +111,41 @@ def _repeats(analysis: Analysis, weights: Weights) -> Iterator[Finding]:
             if got in seen_results and (run.result_bytes or 0) >= _SMALL_RESULT:
                 results.append(run)
             seen_results.add(got)
+    return results, calls
 
-    def load(run: ToolRun, size: int) -> tuple[int | None, float | None]:
+
+def _repeats(analysis: Analysis, weights: Weights) -> Iterator[Finding]:
+    def load(run: ToolRun, size: int) -> _Load:
         return weights.of_message(analysis.contexts[run.result_seq or 0], run.result_index or 0).of(size)
 
-    counted_already = set(map(id, results))
-    for kind, runs, title, fix in (
-        ("repeated-result", results, "fetched again", "Answer with a short note that points at the earlier result."),
-        ("repeated-call", calls, "repeated exactly", "Look for a loop, or for a result that the model cannot use."),
-    ):
-        if not runs:
-            continue
-        is_result = kind == "repeated-result"
-        sizes = [
-            (run.result_bytes or 0)
-            if is_result
-            else run.argument_bytes + (0 if id(run) in counted_already else run.result_bytes or 0)
-            for run in runs
-        ]
-        loads = [load(run, size) for run, size in zip(runs, sizes, strict=True)]
-        names = Counter(f"{run.name} {run.arguments[:50]}" for run in runs)
-        yield Finding(
-            "repeated-result" if is_result else "repeated-call",
-            kind,
-            f"{counted(len(runs), 'tool result' if is_result else 'tool call')} {title}",
-            sorted({run.result_seq or 0 if is_result else run.seq for run in runs}),
-            known_sum(tokens for tokens, _ in loads),
-            True,
-            known_sum(cost for _, cost in loads),
-            _listed((name if count == 1 else f"{name} ×{count}" for name, count in names.most_common()), 3),
-            fix,
+    def names(runs: list[ToolRun]) -> str:
+        return _tallied(f"{run.name} {run.arguments[:50]}" for run in runs)
+
+    results, calls = _repeated_runs(analysis)
+    if results:
+        yield _estimate(
+            "repeated-result",
+            f"{counted(len(results), 'tool result')} fetched again",
+            {run.result_seq or 0 for run in results},
+            [load(run, run.result_bytes or 0) for run in results],
+            names(results),
+            "Answer with a short note that points at the earlier result.",
+        )
+    if calls:
+        charged = set(map(id, results))
+        yield _estimate(
+            "repeated-call",
+            f"{counted(len(calls), 'tool call')} repeated exactly",
+            {run.seq for run in calls},
+            [load(run, run.argument_bytes + (0 if id(run) in charged else run.result_bytes or 0)) for run in calls],
+            names(calls),
+            "Look for a loop, or for a result that the model cannot use.",
         )
 
 
 def _failed_attempts(analysis: Analysis) -> Iterator[Finding]:
     failed = [call for call in analysis.calls if call.failed and call.step]
     if failed:
-        reasons = Counter(call.did if call.outcome != "cut" else "cut off" for call in failed)
         yield Finding(
             "failed-attempts",
             "failed-attempts",
@@ -141,6 +154,6 @@ def _failed_attempts(analysis: Analysis) -> Iterator[Finding]:
             known_sum(call.tokens.total for call in failed),
             False,
             known_sum(call.cost for call in failed),
-            _listed((why if count == 1 else f"{why} ×{count}" for why, count in reasons.most_common()), 3),
+            _tallied(call.did if call.outcome != "cut" else "cut off" for call in failed),
             f"Read the upstream's answer, with replay --seq {failed[0].seq} --response.",
         )

@@ -4,27 +4,19 @@ from collections import deque
 from collections.abc import Iterator
 from itertools import count
 
-from folding.apis import Message, Part, Tool
-from folding.apis.view import object_of, objects_in, text_of
-from folding.jsonvalue import JsonObject, dumps, loads
+from folding.apis import Message, Tool
+from folding.apis.as_chat import chat_arguments, chat_image, chat_tool
+from folding.apis.view import block_part
+from folding.jsonvalue import JsonObject, dumps
 from replay.analysis import Analysis
 from replay.analysis.context import Context
 from replay.exports.job import Export
 from replay.terminal import counted
 
-# A tool that takes free text becomes a function with one argument.
-_FREE_TEXT = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
-
 
 def _reply(context: Context) -> Message:
-    parts = []
-    for block in objects_in((context.stored.response or {}).get("blocks")):
-        if block.get("type") == "tool-call":
-            name, call_id = text_of(block.get("name")), text_of(block.get("id"))
-            parts.append(Part("tool-call", text_of(block.get("arguments")), "", name, call_id))
-        elif block.get("type") in ("text", "refusal", "audio"):
-            parts.append(Part("text", text_of(block.get("text") or block.get("transcript")), ""))
-    return Message("assistant", tuple(parts))
+    parts = map(block_part, context.stored.blocks)
+    return Message("assistant", tuple(part for part in parts if part.kind in ("text", "tool-call")))
 
 
 def _conversation(analysis: Analysis, last: Context) -> Iterator[Message]:
@@ -42,40 +34,12 @@ def _conversation(analysis: Analysis, last: Context) -> Iterator[Message]:
         yield _reply(context)
 
 
-def _image(part: Part) -> JsonObject | None:
-    value = object_of(loads(part.text)) if "image" in part.name else {}
-    image, source = value.get("image_url"), object_of(value.get("source"))
-    url = text_of(image) or text_of(object_of(image).get("url")) or text_of(source.get("url"))
-    if not url and source.get("type") == "base64":
-        url = f"data:{source.get('media_type')};base64,{source.get('data')}"
-    return {"type": "image_url", "image_url": {"url": url}} if url else None
-
-
-def _arguments(text: str) -> str:
-    try:
-        return text if isinstance(loads(text), dict) else dumps({"input": text}).decode()
-    except ValueError:
-        return dumps({"input": text} if text.strip() else {}).decode()
-
-
-def _function(tool: Tool) -> JsonObject | None:
-    """None for a tool that the provider runs and defines."""
-    fields = {path.rpartition(".")[2]: value for path, value in tool.fields}
-    schema = fields.get("parameters", fields.get("input_schema"))
-    if fields.get("type") == "custom" or any(".custom." in path for path, _ in tool.fields):
-        schema = schema or _FREE_TEXT
-    elif schema is None and ("name" not in fields or fields.get("type", "function") != "function"):
-        return None
-    function = {"name": tool.name, "description": fields.get("description"), "parameters": schema}
-    return {"type": "function", "function": {key: value for key, value in function.items() if value is not None}}
-
-
 class _Example:
     def __init__(self, *, merges: bool) -> None:
         self.messages: list[JsonObject] = []
         self.tools: dict[str, Tool] = {}
         self.left_out = 0
-        self._merges = merges  # the API sends one reply as several items
+        self._merges = merges
         self._new_ids = (f"call_{number}" for number in count(1))
         self._unnamed: deque[str] = deque()  # ids given to calls that had none
 
@@ -88,7 +52,7 @@ class _Example:
             elif part.kind == "tool-call":
                 if not part.call_id:
                     self._unnamed.append(next(self._new_ids))
-                function = {"name": part.name, "arguments": _arguments(part.text)}
+                function = {"name": part.name, "arguments": chat_arguments(part.text)}
                 calls.append({"id": part.call_id or self._unnamed[-1], "type": "function", "function": function})
             elif part.kind == "tool-result":
                 call_id = part.call_id or (self._unnamed.popleft() if self._unnamed else "")
@@ -96,7 +60,7 @@ class _Example:
             elif part.kind == "tools":
                 self.tools.update((tool.name, tool) for tool in part.tools)
             elif part.kind == "media":
-                if message.role == "user" and not part.call_id and (image := _image(part)):
+                if message.role == "user" and not part.call_id and (image := chat_image(part)):
                     content.append(image)
                 else:
                     self.left_out += 1
@@ -115,7 +79,7 @@ class _Example:
         self.messages.append(message | {"tool_calls": calls} if calls else message)
 
     def to_json(self) -> JsonObject:
-        tools = list(filter(None, map(_function, self.tools.values())))
+        tools = list(filter(None, map(chat_tool, self.tools.values())))
         return {"messages": self.messages, **({"tools": tools} if tools else {})}
 
 
@@ -130,7 +94,7 @@ def write(job: Export) -> Iterator[bytes]:
             if contexts:
                 unanswered += 1
             continue
-        example, line = _Example(merges=last.call.api == "responses"), b""
+        example, line = _Example(merges=last.stored.api.splits_replies), b""
         with job.despite_damage(last.stored):
             example.tools = {tool.name: tool for tool in analysis.tools(last.call.seq)}
             for message in _conversation(analysis, last):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from folding.apis import Part, Tool
-from folding.apis.view import object_of, objects_in, spelled, text_of
+from folding.apis.view import objects_in, spelled, text_of
 from folding.errors import DamagedError, LlmfoldError
 from folding.jsonvalue import Json, dumps
 from folding.reader import StoredCall
@@ -94,7 +94,7 @@ def _reply(stored: StoredCall) -> Iterator[str]:
                 yield _block(label, spelled(block["arguments"]))
             else:
                 yield f"*Not text: {_code(block.get('name') or kind)}.*"
-    if failure := object_of(object_of(row.get("reason")).get("failure")):
+    if failure := stored.failure:
         yield _block(
             f"**Failed** {_code(failure.get('status') or failure.get('code'))}", spelled(failure.get("message"))
         )

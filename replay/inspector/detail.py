@@ -1,7 +1,7 @@
 """What the page shows of one call, apart from its messages."""
 
-from folding.apis.view import object_of, objects_in, text_of
-from folding.jsonvalue import Json, JsonObject
+from folding.apis.view import object_of, text_of
+from folding.jsonvalue import JsonObject
 from folding.reader import StoredCall, reading
 from replay.analysis import Analysis, to_json
 from replay.analysis.pieces import preview
@@ -45,13 +45,11 @@ def filter_marks(analysis: Analysis, seq: int) -> str:
 
 
 def tool_definitions(analysis: Analysis, seq: int) -> list[JsonObject]:
-    tools = []
-    for tool in analysis.tools(seq):
-        value = {path.rpartition(".")[2]: item for path, item in tool.fields}
-        tools.append(
-            {"name": tool.name, "description": preview(text_of(value.get("description")), 160), "value": value}
-        )
-    return tools
+    definitions = ((tool.name, tool.definition) for tool in analysis.tools(seq))
+    return [
+        {"name": name, "description": preview(text_of(value.get("description")), 160), "value": value}
+        for name, value in definitions
+    ]
 
 
 def request_body(analysis: Analysis, seq: int) -> bytes:
@@ -61,19 +59,15 @@ def request_body(analysis: Analysis, seq: int) -> bytes:
     return session.request_bytes(stored) if stored.wire else json_bytes(session.request_value(stored))
 
 
-def _failure(stored: StoredCall) -> Json:
-    return object_of(object_of((stored.response or {}).get("reason")).get("failure")) or None
-
-
 def _attempt(analysis: Analysis, seq: int) -> JsonObject:
     call = analysis.call(seq)
-    return {"seq": seq, "outcome": call.outcome, "ms": call.ms, "failure": _failure(analysis.session.call(seq))}
+    return {"seq": seq, "outcome": call.outcome, "ms": call.ms, "failure": analysis.session.call(seq).failure or None}
 
 
 def _response(stored: StoredCall) -> JsonObject | None:
     if stored.response is None:
         return None
-    wire, blocks = stored.response_wire, objects_in(stored.response.get("blocks"))
+    wire, blocks = stored.response_wire, stored.blocks
 
     def characters(*kinds: str) -> int:
         return sum(len(text_of(b.get("text") or b.get("arguments"))) for b in blocks if b.get("type") in kinds)
@@ -81,7 +75,7 @@ def _response(stored: StoredCall) -> JsonObject | None:
     return {
         "finish": text_of(stored.response.get("finish"))
         or text_of(object_of(stored.response.get("reason")).get("kind")),
-        "failure": _failure(stored),
+        "failure": stored.failure or None,
         "outputCharacters": characters("text", "refusal", "tool-call"),
         "reasoningCharacters": characters("reasoning"),
         "bytes": wire.get("length"),

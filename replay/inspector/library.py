@@ -18,7 +18,8 @@ from folding.presence import is_writer_live
 from folding.reader import Session
 from replay.analysis import Analysis, Prices, to_json
 from replay.inspector.overview import overview
-from replay.listing import listed, remove_session
+from replay.listing import listed
+from replay.removal import remove_session
 from replay.search import Hit, Query, search
 
 _OPEN_SESSIONS = 4

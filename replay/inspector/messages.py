@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from folding.apis import Part
-from folding.apis.view import object_of, objects_in, spelled, text_of
+from folding.apis.view import block_part, object_of, text_of
 from folding.errors import LlmfoldError
 from folding.jsonvalue import Json, JsonObject, loads
 from replay.analysis import Analysis, to_json
@@ -104,16 +104,8 @@ def _entry_parts(entry: Entry) -> Iterator[JsonObject]:
 
 
 def _reply_parts(analysis: Analysis, seq: int) -> Iterator[JsonObject]:
-    row = analysis.session.call(seq).response or {}
-    for block in objects_in(row.get("blocks")):
-        kind, name = text_of(block.get("type")), text_of(block.get("name"))
-        if kind == "tool-call":
-            part = Part("tool-call", text_of(block.get("arguments")), "", name, text_of(block.get("id")))
-        elif kind in ("text", "reasoning", "refusal"):
-            part = Part("reasoning" if kind == "reasoning" else "text", text_of(block.get("text")), "")
-        else:
-            part = Part("opaque", spelled(block), "", name or kind)
-        yield _part(part, *classify("assistant", part, name, False))
+    for part in map(block_part, analysis.session.call(seq).blocks):
+        yield _part(part, *classify("assistant", part, part.name, False))
 
 
 def _part(part: Part, source: Source, category: str) -> JsonObject:

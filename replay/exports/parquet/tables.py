@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from folding.apis.view import object_of, objects_in, text_of
 from folding.frame import HASH_LENGTH
 from folding.jsonvalue import JsonObject, dumps
 from folding.reader import StoredCall
+from folding.rows import ref_in
 from replay.analysis import Call, ToolRun
 from replay.analysis.context import seconds
 from replay.exports.job import Export
@@ -45,7 +45,7 @@ def _objects(call: StoredCall) -> Iterator[tuple[str, str]]:
     if tools := call.request.get("tools"):
         yield tools, "tools"
     for value in call.request["top"].values():
-        if ref := text_of(object_of(value).get("$dshRef")):
+        if ref := ref_in(value):
             yield ref, "parameter"
     for ref in call.suffix:
         yield ref[:HASH_LENGTH], "message"
@@ -87,9 +87,7 @@ class Tables:
 
     def _arguments(self, stored: StoredCall, call: Call) -> list[str | None]:
         """Whole, for each of its runs: first those that only its history shows, then those of its reply."""
-        blocks = [
-            block for block in objects_in((stored.response or {}).get("blocks")) if block.get("type") == "tool-call"
-        ]
+        blocks = [block for block in stored.blocks if block.get("type") == "tool-call"]
         earlier = call.tool_runs[: max(0, len(call.tool_runs) - len(blocks))]
         indices = [*call.changes.new_indices(), *(index for _, index in call.changes.rewritten)] if earlier else []
         parts = (part for index in indices for part in self._analysis.entry(call.seq, index).message.parts)
@@ -115,7 +113,7 @@ class Tables:
             "model": call.model,
             "status": stored.response_wire.get("status") or None,
             "outcome": call.outcome,
-            "error": object_of(object_of(response.get("reason")).get("failure")).get("message"),
+            "error": stored.failure.get("message"),
             "thread": call.thread,
             "thread_kind": self._thread_kinds.get(call.thread or 0),
             "turn": call.turn,
