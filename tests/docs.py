@@ -12,7 +12,7 @@ MARK = "<!-- The rest is written by `python -m tests.docs`. -->\n"
 
 
 def commands():
-    root = click.Context(cli, info_name="llmfold", terminal_width=100)
+    root = click.Context(cli, info_name="llmfold", terminal_width=100, **cli.context_settings)
     for name in cli.list_commands(root):
         command = cli.get_command(root, name)
         yield f"\n## {name}\n\n```\n{command.get_help(click.Context(command, root, name))}\n```"

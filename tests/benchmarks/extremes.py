@@ -1,10 +1,12 @@
-"""A cold 50 MB request among 200 streams, and memory over 100,000 calls."""
+"""A cold 50 MB request among 200 streams, and memory from the start to 100,000 calls."""
 
 import asyncio
 import base64
+import os
 import statistics
 import subprocess
 import sys
+from unittest.mock import patch
 
 import uvloop
 
@@ -58,9 +60,18 @@ async def many_sessions(server, text, sessions):
     await asyncio.gather(*(agent(sessions.start + offset) for offset in range(16)))
 
 
+def idle_memory(bench, model, variables):
+    with patch.dict(os.environ, variables), contender(bench, "llmfold", model) as server:
+        server.cpu_when_idle()
+        return f"{server.megabytes():.0f}"
+
+
 def run(bench):
     text = Text(bench.seed)
     with model_server(bench) as model:
+        idle = [idle_memory(bench, model, variables) for variables in ({}, {"LLMFOLD_LOG_FORMAT": "text"})]
+        bench.table("Memory at the start, MB", ["Flags only", "With a config file or variable"], [idle])
+
         rows = []
         for name, body in large_bodies(text):
             rounds = [cold_request(bench, model, text, body) for _ in range(1 if bench.quick else 3)]
