@@ -14,7 +14,7 @@ Basis = Literal["own", "named", "borrowed", "guessed"]
 # Each vendor's domains, and how its keys start.
 _VENDORS = {
     "Anthropic": (r"anthropic\.com", r"sk-ant-"),
-    "OpenAI": (r"openai\.com|chatgpt\.com", r"sk-(proj|svcacct|admin|None)-|sk-\w{20}T3BlbkFJ"),
+    "OpenAI": (r"openai\.com|chatgpt\.com", r"sk-(proj|svcacct|admin|None)-|sk-[\w-]+T3BlbkFJ"),
     "DeepSeek": (r"deepseek\.com", r"sk-[0-9a-f]{32}$"),
     "OpenRouter": (r"openrouter\.ai", r"sk-or-"),
     "Groq": (r"groq\.com", r"gsk_"),
@@ -32,8 +32,8 @@ def key_of(headers: MultiMapping[str]) -> str:
     return headers.get("x-api-key") or headers.get("api-key") or headers.get("Authorization", "").rpartition(" ")[2]
 
 
-def doubt_about(headers: MultiMapping[str], host: str, basis: Basis, usual_key: str | None) -> str | None:
-    """With a `usual_key`, the program may have a server of its own in mind, so a key must be known to fit."""
+def doubt_about(headers: MultiMapping[str], host: str, basis: Basis, needs_vendor_key: bool) -> str | None:
+    """`needs_vendor_key` where the program may have a server of its own in mind: then a key must be known to fit."""
     key = key_of(headers)
     owner = next((name for name, (_, start) in _VENDORS.items() if re.match(start, key)), None)
     owner = "OpenAI" if "chatgpt-account-id" in headers else owner
@@ -42,6 +42,6 @@ def doubt_about(headers: MultiMapping[str], host: str, basis: Basis, usual_key: 
         return None
     if owner and (server or (basis == "borrowed" and not is_loopback(host))):
         return f"its key looks like one for {owner}, and it would have gone to {host}"
-    if usual_key is not None and not (key == usual_key and key.startswith("sk-")):
+    if needs_vendor_key:
         return f"{'its key does not look like one' if key else 'it has no key'} for {host}, where it would have gone"
     return None

@@ -30,7 +30,7 @@ class Endpoint:
     basis: Basis = "own"
     login: dict[str, str] | None = None
     only_key: str | None = None  # the one key that is known to belong to `url`
-    usual_key: str | None = None  # passes as the vendor's, whatever it looks like; see `doubt_about`
+    needs_vendor_key: bool = False
     refusal: str | None = None  # why calls are turned away
 
 
@@ -170,9 +170,7 @@ def _fall_back(endpoint: Endpoint, plan: Plan, configured: str | None, selected:
         endpoint.suffix = None if route.suffix else ""
         if route.weakest:
             endpoint.key = ("env", route.weakest)
-        if route.key_variable:
-            key = settings.first([f"env.{route.key_variable}"])
-            endpoint.usual_key = str(key.value).strip() if key else ""
+        endpoint.needs_vendor_key = route.needs_vendor_key
 
 
 def _check_usable(in_use: list[Endpoint], plan: Plan, selected: str | None) -> None:

@@ -51,7 +51,7 @@ class Route:
     only_if_set: bool = False  # the variable's mere presence changes what programs do
     unless: list[str] = field(default_factory=list)  # with one of these keys set, it is left alone if it has no URL
     vendor: str | None = None  # where it goes by itself
-    key_variable: str = ""  # set where the vendor is only likely, so that a call needs this key or one of the vendor's
+    needs_vendor_key: bool = False  # set where the vendor is only likely
     suffix: str = "/v1"  # what its base URLs end in
     login: dict[str, str] | None = None  # calls with this `header` go to this `url`, not to the vendor
     ignored: dict[str, str | list[str]] | None = None  # a `variable` that it does not read, and that URL's `keys`

@@ -80,8 +80,8 @@ class Routes:
         if not self._plan.flagged and any(endpoint.found for endpoint in self._plan.endpoints):
             return f"the program left out the path of its base URL, which tells llmfold the server. {ASK}."
         host, endpoints = call.route.upstream.host, self._plan.endpoints
-        usual_key = next((each.usual_key for each in endpoints if upstream_at(each.url or "").host == host), None)
-        doubt = doubt_about(call.headers, host, "named", usual_key)
+        guessed = any(each.needs_vendor_key for each in endpoints if upstream_at(each.url or "").host == host)
+        doubt = doubt_about(call.headers, host, "named", guessed)
         return doubt and f"{doubt}. {ASK}."
 
 
@@ -90,7 +90,7 @@ def _objection(endpoint: Endpoint, call: Call) -> str | None:
     if endpoint.only_key is not None:
         fits = key_of(call.headers) in ("", endpoint.only_key)
         return None if fits else f"its key is a stored one, perhaps not for {host}. {ASK}."
-    if doubt := doubt_about(call.headers, host, endpoint.basis, endpoint.usual_key):
+    if doubt := doubt_about(call.headers, host, endpoint.basis, endpoint.needs_vendor_key):
         advice = {"guessed": ASK, "borrowed": f"Set {setting_name(endpoint.key)} to the server that the key is for"}
         return f"{doubt}. {advice.get(endpoint.basis, 'Give the program a key for that server')}."
     if endpoint.basis == "guessed":
