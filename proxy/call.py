@@ -91,6 +91,7 @@ class Call:
     chunk_clocks: list[float] = field(default_factory=list)
     reply_truncated: bool = False
     tunnelled: bool = False
+    played: bool = False  # from a cassette
     cut: Cut | None = None
     ended_by: str = "upstream"  # or "client", "proxy"
     first_byte_ms: int | None = None

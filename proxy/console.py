@@ -62,6 +62,8 @@ def outcome(call: Call, *, quote: bool = True) -> str:
 
 
 def record_state(call: Call) -> str:
+    if call.played:
+        return "played"
     return "lost" if call.lost else "stored" if call.receipt else "held" if call.queued else "not recorded"
 
 
@@ -134,7 +136,7 @@ class Console:
             self._print(_json_line(time.time(), "notice", {"message": text.strip()}) if self._as_json else plain(text))
 
     def observe(self, call: Call) -> None:
-        if call.recorded or call.lost or call.status >= 400:
+        if call.recorded or call.played or call.lost or call.status >= 400:
             if self._as_json:
                 self._print(_json_line(call.at, "call", call_fields(call)))
             else:

@@ -13,7 +13,7 @@ from proxy.records import request_record, response_record
 from proxy.writers import Place, Record, Writers, place_of
 
 BATCH_SECONDS = 0.04  # waiting lets a batch share its lock and writes, and keeps the GIL from the first byte
-BATCH_BYTES = 2 << 20
+BATCH_BYTES = 1 << 20
 RETRY_SECONDS = 0.5
 MAX_RETRY_SECONDS = 5
 LAGGING_BYTES = 4 << 20  # besides the largest record: one huge body is not lag

@@ -74,7 +74,8 @@ class Playback:
         proxy.responder = self._respond
 
     async def _respond(self, request: web.Request, call: Call) -> web.StreamResponse:
-        call.recorded = False
+        session = self._cassette.session
+        call.recorded, call.session = False, session.id if session else self._cassette.folder.name
         if tunnel.is_upgrade(request):
             tunnel.refuse_responses_socket(call)
             if self.records:
@@ -91,6 +92,7 @@ class Playback:
             raise _MissRefusal(400, "cassette_miss", sentence, report.miss_details(found))
         if isinstance(found, _New):
             return await self._record(request, call, found)
+        call.played = True
         self._tally.played += 1
         paced = (self._pace or call.config.playback.pace) == "recorded"
         return await send(request, call, found.stored, found.body, found.chunks, paced=paced)
@@ -129,9 +131,7 @@ class Playback:
             self._tally.secrets.update(new.masker.masked)
             self._tally.named.update(new.masker.known)
 
-        session = self._cassette.session
         call.recorded, call.folder, call.parent_session = True, self._cassette.destination, None
-        call.session = session.id if session else self._cassette.folder.name
         call.rewrite = hide if self._mask else None
         self._tally.recorded += 1
         try:

@@ -23,4 +23,5 @@ print(f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_v
 with tempfile.TemporaryDirectory(prefix="llmfold-benchmark-") as folder:
     bench = Bench(Path(folder), quick=options.quick, only=options.only, seed=options.seed)
     for name in options.names or names:
+        bench.folder = Path(tempfile.mkdtemp(dir=folder))
         import_module(f"tests.benchmarks.{name}").run(bench)

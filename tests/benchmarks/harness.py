@@ -35,7 +35,8 @@ class Timing:
 
 class Bench:
     def __init__(self, folder, *, quick, only, seed):
-        self.folder, self.quick, self.only, self.seed = folder, quick, only, seed
+        self.root = self.folder = folder  # each benchmark gets a folder of its own below the root
+        self.quick, self.only, self.seed = quick, only, seed
         self.long_session = cache(self._long_session)
         self.checker = cache(self._checker)
         (folder / "config.json").write_text(json.dumps({"upstream": "http://127.0.0.1:9/v1"}))
@@ -50,7 +51,7 @@ class Bench:
     def _long_session(self, calls=1000):
         """The folder of a chat session whose requests grow to 4 MB."""
         text = Text(self.seed)
-        builder = SessionBuilder(self.folder / "long" / f"{calls}-calls")
+        builder = SessionBuilder(self.root / "long" / f"{calls}-calls")
         previous = 0
         for body in growing_requests(text, calls, 4_000_000):
             builder.add(body, b"".join(chat_reply(text, prompt=len(body) // 4, cached=previous // 4)))

@@ -82,6 +82,7 @@ async def test_serve_records_and_then_plays(serve, upstream, client, cassette):
             bodies.append(await response.read())
         process.terminate()
         assert process.wait(60) == 0
+    assert f" {cassette.name} (played) " in process.stdout.read()
     assert (bodies[0], len(upstream.seen)) == (bodies[1], 1)
 
 
