@@ -66,10 +66,17 @@ class Bench:
     def time(self, command, rounds=None):
         """The median wall time and the peak memory of a command, start-up included."""
         runs = [
-            subprocess.check_output([sys.executable, "-S", "-c", _TIMER, *map(str, command)]).split()
+            self.output([sys.executable, "-S", "-c", _TIMER, *command]).split()
             for _ in range(rounds or (3 if self.quick else 7))
         ]
         return Timing(statistics.median(float(run[0]) for run in runs), max(float(run[1]) for run in runs))
+
+    @staticmethod
+    def output(command):
+        """A command's standard output. Its messages are shown only if it fails, to keep the tables clean."""
+        done = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
 
     def time_llmfold(self, *arguments, rounds=None):
         return self.time([*LLMFOLD, *arguments], rounds)
