@@ -8,6 +8,7 @@ from itertools import islice
 
 from folding.bodies import MIN_PREFIX
 from folding.frame import HASH_LENGTH, Frame, Ref, RequestHasher, shared_start
+from folding.hashing import fingerprint
 from folding.jsonvalue import JsonObject, dumps, loads
 from folding.rows import OBJECT_HEAD
 from folding.scan import WINDOWS, Buffer, Bytes, Piece
@@ -26,13 +27,6 @@ class Folded:
     wire: JsonObject
     echo_refs: list[Ref]
     echo: bytes
-
-
-def fingerprint(parts: Iterable[Buffer]) -> bytes:
-    digest = hashlib.sha1()
-    for part in parts:
-        digest.update(part)
-    return digest.digest()
 
 
 class Fold:

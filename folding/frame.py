@@ -1,12 +1,13 @@
 """The text around a request's messages, and hashes of whole requests that cost only what is new in them."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress, count
 from operator import ne
 from typing import TYPE_CHECKING, Self
 
+from folding.hashing import feed
 from folding.jsonvalue import Json, dumps, key_order
 from folding.scan import Buffer
 from folding.split import RECENT_BODIES, continues
@@ -93,27 +94,25 @@ class RequestHasher:
     ) -> str:
         """`hole` gives the text of one of the frame's holes, `messages` that of a slice of `refs`, joined."""
 
-        def feed(parts: list[bytes | Ref]) -> None:
+        def filled(parts: list[bytes | Ref]) -> Iterator[Buffer]:
             for part in parts:
-                for text in (part,) if isinstance(part, bytes) else hole(part):
-                    state.update(text)
+                yield from (part,) if isinstance(part, bytes) else hole(part)
 
         states = self._resume(frame, refs)
         done, saved = states[-1] if states else (0, self._empty)
         state = saved.copy()
         if not states:
-            feed(frame.before)
+            state = feed(state, filled(frame.before))
             states.append((0, state.copy()))
         while done < len(refs):
             # Clients edit their last few messages, so each of those gets a state.
             upto = max(done + 1, min(done + _STRIDE, len(refs) - 3))
             if done:
                 state.update(frame.separator)
-            for text in messages(done, upto):
-                state.update(text)
+            state = feed(state, messages(done, upto))
             done = upto
             states.append((done, state.copy()))
-        feed(frame.after)
+        state = feed(state, filled(frame.after))
         self._recent = [_Hashed(frame, refs, states), *self._recent[: RECENT_BODIES - 1]]
         return state.hexdigest()
 

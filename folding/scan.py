@@ -3,7 +3,6 @@
 No step decodes or parses more than one window, so a huge body neither holds the GIL nor gets copied.
 """
 
-import hashlib
 import json
 import re
 from collections.abc import Iterator
@@ -11,6 +10,7 @@ from dataclasses import dataclass
 
 import orjson
 
+from folding.hashing import fingerprint
 from folding.jsonvalue import DECODER, MAX_DEPTH, Json, canonical, dumps, key_order, loads
 
 Bytes = bytes | bytearray
@@ -97,11 +97,9 @@ class Scanner:
         return Piece("", end - start, items, relative)
 
     def piece(self, start: int) -> Piece:
-        piece, digest = self.unhashed(start), hashlib.sha1()
-        for part in piece.canonical_in(self.body, start + piece.size):
-            digest.update(part)
-            self._kept_bytes += len(part) if isinstance(part, bytes) else 0
-        piece.h = digest.hexdigest()
+        piece = self.unhashed(start)
+        piece.h = fingerprint(piece.canonical_in(self.body, start + piece.size)).hex()
+        self._kept_bytes += sum(len(part) for part in piece.canonical if isinstance(part, bytes))
         if self._kept_bytes > MAX_KEPT_BYTES:
             piece.canonical = []
         return piece

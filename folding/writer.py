@@ -12,14 +12,16 @@ from filelock import FileLock
 from folding import layout
 from folding.apis import api_named, history_key
 from folding.bodies import Chunks, Packer
-from folding.fold import Fold, fingerprint
+from folding.fold import Fold
 from folding.frame import Ref
+from folding.hashing import fingerprint
 from folding.jsonvalue import JsonObject, dumps
 from folding.rows import Log, content_crc, parse_request, split_object
 from folding.scan import Buffer, Bytes
 
 LOCK_SECONDS = 2
 _BIRTH_BYTES = 64
+_WRITE_BYTES = 512 << 10  # many short writes would starve the relay, as short hashes do
 
 
 @dataclass(slots=True)
@@ -210,7 +212,7 @@ class SessionWriter:
         try:
             for name in (layout.OBJECTS, layout.BODIES, layout.REQUESTS, layout.RESPONSES, layout.LOSSES):
                 if pending.get(name):
-                    with open(self.folder / name, "ab", buffering=1 << 16, opener=layout.private) as file:
+                    with open(self.folder / name, "ab", _WRITE_BYTES, opener=layout.private) as file:
                         starts.append((self.folder / name, file.tell()))
                         file.writelines(pending[name])
                     if name in self._logs:
