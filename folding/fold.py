@@ -16,6 +16,7 @@ from folding.split import Split, Splitter
 
 INLINE_BYTES = 1024
 MAX_PREFIX = 1 << 20
+_LINE_BYTES = len(OBJECT_HEAD % bytes(HASH_LENGTH) + b"}\n")  # around a value
 _EMPTY_SHA1 = hashlib.sha1(b'{"messages":[]}').hexdigest()
 
 
@@ -29,14 +30,41 @@ class Folded:
     echo: bytes
 
 
+class NewObjects:
+    """Lines for `objects.jsonl`, as parts to write in turn."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._values: list[tuple[str, list[Buffer]] | tuple[str, Bytes, int, int]] = []
+
+    def add(self, h: str, parts: list[Buffer]) -> None:
+        self._values.append((h, parts))
+        self.size += _LINE_BYTES + sum(map(len, parts))
+
+    def add_slice(self, h: str, body: Bytes, start: int, end: int) -> None:
+        """Keeps only the place, since a view of each of many messages would take four times the memory."""
+        self._values.append((h, body, start, end))
+        self.size += _LINE_BYTES + end - start
+
+    def __iter__(self) -> Iterator[Buffer]:
+        for value in self._values:
+            yield OBJECT_HEAD % value[0].encode()
+            match value:
+                case _, parts:
+                    yield from parts
+                case _, body, start, end:
+                    yield memoryview(body)[start:end]
+            yield b"}\n"
+
+
 class Fold:
-    """What a writer knows of one session. New lines for `objects.jsonl` gather in `pending`."""
+    """What a writer knows of one session."""
 
     def __init__(self) -> None:
         self.splitter = Splitter()
         self.spellings: dict[str, bytes] = {}  # object hash -> fingerprint of its `v`
         self.history: list[Ref] = []  # of the last request row
-        self.pending: list[Buffer] = []
+        self.pending = NewObjects()
         self._sha1 = RequestHasher("sha1")
         self._sha256 = RequestHasher("sha256")
 
@@ -108,7 +136,8 @@ class Fold:
         mark = fingerprint([spelling])
         if piece.h not in self.spellings:
             if body.find(b"\n", start, end) < 0 and body.find(b"\r", start, end) < 0:
-                self._add(piece.h, mark, [spelling])
+                self.spellings[piece.h] = mark
+                self.pending.add_slice(piece.h, body, start, end)
             else:
                 self._add(piece.h, bytes.fromhex(piece.h), piece.canonical_in(body, end))
         piece.ref = piece.h if self.spellings[piece.h] == mark else piece.h + self._store_text(spelling)
@@ -125,7 +154,7 @@ class Fold:
 
     def _add(self, h: str, mark: bytes, spelling: Iterable[Buffer]) -> None:
         self.spellings[h] = mark
-        self.pending += [OBJECT_HEAD % h.encode(), *spelling, b"}\n"]
+        self.pending.add(h, list(spelling))
 
 
 def _cut_frame(split: Split, cuts: list[tuple[int, int, Ref | None]]) -> Frame:

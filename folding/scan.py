@@ -5,7 +5,7 @@ No step decodes or parses more than one window, so a huge body neither holds the
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import orjson
@@ -20,7 +20,7 @@ Canonical = list[bytes | range]
 
 WINDOWS = (16 << 10, 256 << 10)
 MAX_VALUES = 1_000_000
-MAX_KEPT_BYTES = 16 << 20  # of canonical text, from one body. The rest is made again when it is needed.
+MAX_KEPT_BYTES = 6 << 20  # of one body's canonical text: over a million tokens. The rest is made again when needed.
 
 _SPACE = re.compile(rb"[ \t\r\n]*")
 _STRING_UNITS = re.compile(
@@ -36,7 +36,7 @@ class Piece:
     h: str
     size: int
     items: int
-    canonical: Canonical  # ranges count from the piece's start; empty if it was not kept
+    canonical: Sequence[bytes | range]  # ranges count from the piece's start; empty if it was not kept
     ref: str | None = None  # its name in the store, once it is there
 
     def canonical_in(self, body: Bytes, end: int) -> Iterator[Buffer]:
@@ -101,7 +101,7 @@ class Scanner:
         piece.h = fingerprint(piece.canonical_in(self.body, start + piece.size)).hex()
         self._kept_bytes += sum(len(part) for part in piece.canonical if isinstance(part, bytes))
         if self._kept_bytes > MAX_KEPT_BYTES:
-            piece.canonical = []
+            piece.canonical = ()
         return piece
 
     def _parse(self, start: int) -> tuple[Json, int] | None:

@@ -1,7 +1,7 @@
 """Appends calls to one session's folder. Several processes may do so at once."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,7 +12,7 @@ from filelock import FileLock
 from folding import layout
 from folding.apis import api_named, history_key
 from folding.bodies import Chunks, Packer
-from folding.fold import Fold
+from folding.fold import Fold, NewObjects
 from folding.frame import Ref
 from folding.hashing import fingerprint
 from folding.jsonvalue import JsonObject, dumps
@@ -99,7 +99,7 @@ class SessionWriter:
                 split = self.fold.splitter.split(request.body, key)
             except ValueError as error:
                 reason = "not UTF-8" if isinstance(error, UnicodeError) else str(error)
-        known, pending = len(self.fold.spellings), len(self.fold.pending)
+        known, pending = len(self.fold.spellings), self.fold.pending.size
         if split:
             folded = self.fold.fold(split, echoed=api_named(wire["api"]).echoes_request)
             wire["historyKey"] = key
@@ -112,7 +112,7 @@ class SessionWriter:
             layout.REQUESTS, {**head, "provider": request.provider, **folded.row, "wire": wire | folded.wire}
         )
         self._birth = self._birth or line[:_BIRTH_BYTES]
-        self.size += sum(map(len, self.fold.pending[pending:]))
+        self.size += self.fold.pending.size - pending
         row = folded.row
         new = len(self.fold.added_since(known).intersection(row["suffix"]))
         return Receipt(
@@ -206,17 +206,19 @@ class SessionWriter:
 
     def _commit(self) -> None:
         """Objects and bodies go before the rows that name them."""
-        pending = {layout.OBJECTS: self.fold.pending, **self._pending}
-        self.fold.pending, self._pending = [], {}
+        pending: dict[str, Iterable[Buffer]] = {**self._pending}
+        if self.fold.pending.size:
+            pending[layout.OBJECTS] = self.fold.pending
+        self.fold.pending, self._pending = NewObjects(), {}
         starts: list[tuple[Path, int]] = []
         try:
             for name in (layout.OBJECTS, layout.BODIES, layout.REQUESTS, layout.RESPONSES, layout.LOSSES):
-                if pending.get(name):
+                if name in pending:
                     with open(self.folder / name, "ab", _WRITE_BYTES, opener=layout.private) as file:
                         starts.append((self.folder / name, file.tell()))
                         file.writelines(pending[name])
-                    if name in self._logs:
-                        self._logs[name].offset = starts[-1][1] + sum(map(len, pending[name]))
+                        if name in self._logs:
+                            self._logs[name].offset = file.tell()
         except OSError:
             with suppress(OSError):
                 for path, size in reversed(starts):

@@ -54,7 +54,7 @@ async def test_a_50_mb_body_takes_under_200_mb(start, upstream, recordings, mess
     await server.settle()
     session = verified(recordings / "s")
     assert session.request_bytes(session.call(2)) == body == upstream.seen[-1].body
-    assert server.peak_megabytes() < (200 if messages <= 10_000 else 300)  # a known miss: each takes about 1 KB
+    assert server.peak_megabytes() < 200
     if FULL:
         await eventually(lambda: server.megabytes() < before + 20)
     print(f"{messages} messages: {before:.0f} MB, peak {server.peak_megabytes():.0f}, then {server.megabytes():.0f}")
