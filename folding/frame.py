@@ -77,6 +77,15 @@ class _Hashed:
     refs: list[Ref]
     states: list[tuple[int, "HASH"]]  # after so many messages
 
+    def shared_with(self, refs: list[Ref]) -> int:
+        """`shared_start`, with no slice of the long part: lists that get the same end compare by their starts."""
+        cut = max(min(len(self.refs), len(refs)) - _STRIDE, 0)
+        own_end, other_end = self.refs[cut:], refs[cut:]
+        self.refs[cut:] = other_end
+        same_start = self.refs == refs
+        self.refs[cut:] = own_end
+        return cut + shared_start(own_end, other_end) if same_start else shared_start(self.refs, refs)
+
 
 class RequestHasher:
     """Hashes a session's requests, resuming from a saved state wherever an earlier one began the same way."""
@@ -98,7 +107,8 @@ class RequestHasher:
             for part in parts:
                 yield from (part,) if isinstance(part, bytes) else hole(part)
 
-        states = self._resume(frame, refs)
+        hashed = self._resume(frame, refs)
+        states = hashed.states
         done, saved = states[-1] if states else (0, self._empty)
         state = saved.copy()
         if not states:
@@ -113,22 +123,25 @@ class RequestHasher:
             done = upto
             states.append((done, state.copy()))
         state = feed(state, filled(frame.after))
-        self._recent = [_Hashed(frame, refs, states), *self._recent[: RECENT_BODIES - 1]]
+        self._recent = [hashed, *self._recent[: RECENT_BODIES - 1]]
         return state.hexdigest()
 
-    def _resume(self, frame: Frame, refs: list[Ref]) -> list[tuple[int, "HASH"]]:
+    def _resume(self, frame: Frame, refs: list[Ref]) -> _Hashed:
+        """Takes over what an earlier request shares with this one. A long history is not copied for each call."""
         shared, best = -1, None
         for old in self._recent:
             if len(old.refs) > shared and old.frame.before == frame.before:
-                same = shared_start(old.refs, refs)
+                same = old.shared_with(refs)
                 same = same if old.frame.separator == frame.separator else min(same, 1)
                 if same > shared:
                     shared, best = same, old
         if best is None:
-            return []
+            return _Hashed(frame, list(refs), [])
         if continues(shared, len(best.refs)):
             self._recent.remove(best)
-        kept = len(best.states)
-        while best.states[kept - 1][0] > shared:
-            kept -= 1
-        return best.states[:kept]
+        else:
+            best = _Hashed(frame, best.refs[:shared], best.states.copy())
+        best.frame, best.refs[shared:] = frame, refs[shared:]
+        while best.states[-1][0] > shared:
+            best.states.pop()
+        return best

@@ -159,11 +159,11 @@ class Session:
         return [ref for run in reversed(runs) for ref in run]
 
     def histories(self) -> Iterator[tuple[StoredCall, list[Ref] | None]]:
-        """Every call with its messages, or None if it is damaged. Cheaper than `messages` for each."""
+        """Every call with its messages, or None if it is damaged. One list is changed in place from call to call."""
         history: list[Ref] = []
         for call in self.calls:
             if not call.damage:
-                history = history[: call.request["prefixLen"]] + call.suffix
+                history[call.request["prefixLen"] :] = call.suffix
             yield call, None if call.damage else history
 
     def request_bytes(self, call: StoredCall) -> bytes:

@@ -142,7 +142,7 @@ def from_cassette(session: Session, call: StoredCall, messages: list[Ref], alias
         aliases[_name(spelling := session.objects.spelling(ref))] = ref
         return spelling
 
-    pieces = Pieces(target, text, messages=messages)
+    pieces = Pieces(target, text, messages=messages.copy())
     for key, value in parse(b"".join(part if isinstance(part, bytes) else b"null" for part in parts)).items():
         if key == wire["historyKey"] and frame.after:
             pieces.fields[key] = None
