@@ -21,7 +21,7 @@ from folding.scan import Buffer, Bytes
 
 LOCK_SECONDS = 2
 _BIRTH_BYTES = 64
-_WRITE_BYTES = 512 << 10  # many short writes would starve the relay, as short hashes do
+_LONG_WRITE = 512 << 10  # many short writes would starve the relay, as short hashes do
 
 
 @dataclass(slots=True)
@@ -207,14 +207,15 @@ class SessionWriter:
     def _commit(self) -> None:
         """Objects and bodies go before the rows that name them."""
         pending: dict[str, Iterable[Buffer]] = {**self._pending}
-        if self.fold.pending.size:
-            pending[layout.OBJECTS] = self.fold.pending
+        if (objects := self.fold.pending).size:
+            pending[layout.OBJECTS] = objects
         self.fold.pending, self._pending = NewObjects(), {}
         starts: list[tuple[Path, int]] = []
         try:
             for name in (layout.OBJECTS, layout.BODIES, layout.REQUESTS, layout.RESPONSES, layout.LOSSES):
                 if name in pending:
-                    with open(self.folder / name, "ab", _WRITE_BYTES, opener=layout.private) as file:
+                    buffer = _LONG_WRITE if name == layout.OBJECTS and objects.size > _LONG_WRITE else 64 << 10
+                    with open(self.folder / name, "ab", buffer, opener=layout.private) as file:
                         starts.append((self.folder / name, file.tell()))
                         file.writelines(pending[name])
                         if name in self._logs:

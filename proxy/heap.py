@@ -19,3 +19,7 @@ def give_back_freed_memory() -> None:
     """By itself glibc returns only the top of a heap, so the pages of a closed session's messages would stay."""
     if _GLIBC:
         _GLIBC.malloc_trim(0)
+        # That spares the top of this thread's heap, which only a large `free` trims.
+        _GLIBC.mallopt(_M_TRIM_THRESHOLD, 0)
+        bytearray(128 << 10)
+        reuse_freed_memory()
