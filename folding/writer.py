@@ -21,7 +21,6 @@ from folding.scan import Buffer, Bytes
 
 LOCK_SECONDS = 2
 _BIRTH_BYTES = 64
-_LONG_WRITE = 512 << 10  # many short writes would starve the relay, as short hashes do
 
 
 @dataclass(slots=True)
@@ -207,15 +206,14 @@ class SessionWriter:
     def _commit(self) -> None:
         """Objects and bodies go before the rows that name them."""
         pending: dict[str, Iterable[Buffer]] = {**self._pending}
-        if (objects := self.fold.pending).size:
-            pending[layout.OBJECTS] = objects
+        if self.fold.pending.size:
+            pending[layout.OBJECTS] = self.fold.pending
         self.fold.pending, self._pending = NewObjects(), {}
         starts: list[tuple[Path, int]] = []
         try:
             for name in (layout.OBJECTS, layout.BODIES, layout.REQUESTS, layout.RESPONSES, layout.LOSSES):
                 if name in pending:
-                    buffer = _LONG_WRITE if name == layout.OBJECTS and objects.size > _LONG_WRITE else 64 << 10
-                    with open(self.folder / name, "ab", buffer, opener=layout.private) as file:
+                    with open(self.folder / name, "ab", buffering=1 << 16, opener=layout.private) as file:
                         starts.append((self.folder / name, file.tell()))
                         file.writelines(pending[name])
                         if name in self._logs:
