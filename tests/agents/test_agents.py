@@ -59,6 +59,15 @@ def test_a_tool_round_trip_a_resume_and_a_sub_agent(box, name):
     if link := {"codex": "x-codex-parent-thread-id", "claude": "x-claude-code-agent-id"}.get(name):
         assert any(call.wire["headers"].get(link) for call in resumed.calls)
 
+    threads = json.loads(llmfold("replay", resumed.folder, "--summary", "--json").stdout)["threads"]
+    [main] = (thread for thread in threads if thread["kind"] == "main")
+    assert [each["prompt"].strip('"') for each in main["turns"]] == [READ, DELEGATE]  # opencode quotes them
+    spawners = [thread["spawnedBy"] for thread in threads if thread["kind"] == "sub-agent"]
+    assert [seq in main["turns"][1]["calls"] for seq in spawners] == [True] * (name != "opencode")
+    sources = json.loads(llmfold("explain", resumed.folder, "--json").stdout)["growth"]["sources"]
+    [typed] = (source["peakBytes"] for source in sources if source["source"] == "user")
+    assert typed == len(READ + DELEGATE) + 4 * (name == "opencode")  # none of what the agent injects
+
 
 def codex_provider(path):
     return f'model_provider="a"\n[model_providers.a]\nname="A"\nenv_key="OPENAI_API_KEY"\nbase_url="ORIGIN{path}"\n'
